@@ -9,7 +9,7 @@ TYPE_CHECKING = False  # importing typing here would delay the question to the d
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from cudadoctor.engine import Report
+    from cudadoctor.engine.verdict import Report
 
 __version__ = "0.1.0"
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from cudadoctor.errors import BadInput, Unanswered, unknown_name
-from cudadoctor.host import Host
+from cudadoctor.host.machine import Host
 
 if TYPE_CHECKING:
-    from cudadoctor.engine import Report
+    from cudadoctor.engine.verdict import Report
     from cudadoctor.facts import Facts
     from cudadoctor.facts.wants import Wants
     from cudadoctor.rule import Rule
@@ -45,7 +45,7 @@ def examine(request: Request, meanwhile: Callable[[], object] = lambda: None) ->
 
         driver = ask_driver(host)
 
-        from cudadoctor.engine import diagnose
+        from cudadoctor.engine.verdict import diagnose
         from cudadoctor.probes.survey import Survey
 
         survey = Survey(host, driver, overruled(stated_wants(request), request), request.python)
@@ -61,7 +61,7 @@ def examine(request: Request, meanwhile: Callable[[], object] = lambda: None) ->
 
 def examine_snapshot(request: Request) -> Report:
     """Nothing of this machine counts, not even its cudadoctor.toml: the snapshot has the reporter's."""
-    from cudadoctor.snapshots import load, replay
+    from cudadoctor.snapshots.storage import load, replay
 
     if request.deep or request.python:
         raise BadInput("--deep and --python examine a live machine. Give them to `cudadoctor snapshot` there.")
@@ -70,9 +70,9 @@ def examine_snapshot(request: Request) -> Report:
 
 
 def stated_wants(request: Request) -> Wants:
-    from cudadoctor.engine import UNKNOWN
+    from cudadoctor.engine.verdict import UNKNOWN
+    from cudadoctor.probes.config import project_wants
     from cudadoctor.probes.survey import Task
-    from cudadoctor.settings import project_wants
 
     host = Host(request.env, max(request.timeout, 2))
     try:
@@ -88,9 +88,9 @@ def overruled(wants: Wants, request: Request) -> Wants:
 
 def rules_for(request: Request) -> dict[str, Rule]:
     """The rules to judge by, once the names in the request are known to be right."""
-    from cudadoctor.engine import UNKNOWN
+    from cudadoctor.engine.loading import load_rules
+    from cudadoctor.engine.verdict import UNKNOWN
     from cudadoctor.facts.wants import ABILITIES
-    from cudadoctor.knowledge import load_rules
 
     rules = load_rules(request.rules)
     for kind, names, valid in ("ability", request.need, ABILITIES), ("rule", request.ignore, [*rules, UNKNOWN]):
@@ -102,8 +102,8 @@ def rules_for(request: Request) -> dict[str, Rule]:
 
 def diagnose_anonymously(facts: Facts, rules: Mapping[str, Rule]) -> Report:
     """Findings are made of Facts, but for a failed rule's own words, which can name a path."""
-    from cudadoctor.engine import UNKNOWN, diagnose
-    from cudadoctor.redaction import for_this_machine
+    from cudadoctor.engine.verdict import UNKNOWN, diagnose
+    from cudadoctor.snapshots.redaction import for_this_machine
 
     redact = for_this_machine(facts)
     report = diagnose(redact.facts(facts), rules)

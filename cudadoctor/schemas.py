@@ -9,11 +9,11 @@ from typing import Any
 
 from cudadoctor.facts import Facts
 from cudadoctor.facts.wants import ABILITIES
-from cudadoctor.plain import schema
 from cudadoctor.reports.data import SCHEMA
 from cudadoctor.rule import SEVERITIES
-from cudadoctor.snapshots import FORMAT
+from cudadoctor.snapshots.storage import FORMAT
 from cudadoctor.steps import KINDS
+from cudadoctor.support.serialize import schema
 
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
 TEXT = {"type": "string"}

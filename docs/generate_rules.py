@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import groupby
 
-from cudadoctor.knowledge import load_rules
+from cudadoctor.engine.loading import load_rules
 
 INTRODUCTION = """\
 # Rules

@@ -7,9 +7,9 @@ import re
 from cudadoctor import recipes
 from cudadoctor.facts import Facts
 from cudadoctor.facts.system import AptSource
+from cudadoctor.recipes.systems import repository_name
 from cudadoctor.rule import Finding, rule, warning
 from cudadoctor.steps import EditLine, fix
-from cudadoctor.systems import repository_name
 
 
 def disable(source: AptSource) -> EditLine:

@@ -6,12 +6,23 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from cudadoctor.compat.drivers import driver_level
+from cudadoctor.compat.gpus import gpus
+from cudadoctor.compat.targets import (
+    NVCC_TARGET,
+    Target,
+    TargetList,
+    from_setting,
+    targets_for_gpus,
+    to_cmake,
+    to_nvcc,
+    to_torch,
+)
+from cudadoctor.compat.toolkits import architectures, default_architecture, unsupported_gpus
 from cudadoctor.facts import Facts
 from cudadoctor.facts.toolchain import Toolkit
-from cudadoctor.fit import architectures, default_architecture, driver_level, gpus, unserved
 from cudadoctor.rule import Finding, rule, warning
 from cudadoctor.steps import EditLine, Fix, SetVariable, advice, fix
-from cudadoctor.targets import NVCC_TARGET, Asked, Target, fitting, from_setting, to_cmake, to_nvcc, to_torch
 
 from . import phrases
 from .project import together, toolkit_of
@@ -31,10 +42,10 @@ class Choice(NamedTuple):
     evidence: tuple[object, ...]
 
     @property
-    def asked(self) -> Asked:
+    def asked(self) -> TargetList:
         parts = [from_setting(setting) for setting in self.settings]
         targets = tuple(target for part in parts for target in part.targets)
-        return Asked(targets, tuple(word for part in parts for word in part.malformed), any(p.open for p in parts))
+        return TargetList(targets, tuple(word for part in parts for word in part.malformed), any(p.open for p in parts))
 
 
 def choices(facts: Facts) -> Iterator[Choice]:
@@ -92,7 +103,7 @@ def fault(facts: Facts, choice: Choice) -> str:
     known = architectures(toolkit) if asked.targets else ()
     if refused := [target for target in asked.targets if known and target.number not in known]:
         return f"asks for sm_{refused[0]}, which {toolkit} cannot build, so the build stops"
-    if asked.open or not asked.targets or unserved(facts, toolkit):
+    if asked.open or not asked.targets or unsupported_gpus(facts, toolkit):
         return ""
     level = driver_level(facts)
     ptx_works = not level or level >= toolkit.release
@@ -145,7 +156,7 @@ def wrong_arch(facts: Facts) -> Finding | None:
     found = []
     for choice in choices(facts):
         if problem := fault(facts, choice):
-            right = fitting(facts, choice.toolkit, uses_cutlass(facts))
+            right = targets_for_gpus(facts, choice.toolkit, uses_cutlass(facts))
             found.append(warning(f"{choice.source} {problem}.", *choice.evidence, fix=rewritten(choice, right)))
     return together(found)
 
@@ -174,6 +185,6 @@ def hopper(facts: Facts) -> Finding | None:
         if {str(target) for target in choice.asked.targets if target.number == 90} == {"90"}:
             message = f"{choice.source} asks for sm_90 and not sm_90a, so CUTLASS's Hopper kernels fail when launched."
             found.append(
-                warning(message, *choice.evidence, fix=rewritten(choice, fitting(facts, choice.toolkit, True)))
+                warning(message, *choice.evidence, fix=rewritten(choice, targets_for_gpus(facts, choice.toolkit, True)))
             )
     return together(found)

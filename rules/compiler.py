@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 
 from cudadoctor import recipes
+from cudadoctor.compat.compilers import accepts_version, finds_headers, libstdcxx_clashes, version_limits
+from cudadoctor.compat.toolkits import toolkit_in_use
 from cudadoctor.facts import Facts
 from cudadoctor.facts.toolchain import Toolkit
-from cudadoctor.fit import admits, finds_headers, intended, libstdcxx_clashes, limits
+from cudadoctor.recipes.systems import add_flags
 from cudadoctor.rule import BUILD, Finding, error, rule, warning
 from cudadoctor.steps import SetVariable, fix
-from cudadoctor.systems import add_flags
-from cudadoctor.versions import dotted
+from cudadoctor.support.versions import dotted
 
 from . import phrases
 from .shared import set_at
@@ -23,7 +24,7 @@ def choice(facts: Facts) -> str:
 
 
 def span(toolkit: Toolkit, family: str) -> str:
-    oldest, newest = limits(toolkit, family)
+    oldest, newest = version_limits(toolkit, family)
     if not newest:
         return f"no {family} here"
     first, last = (f"{n // 100}.{n % 100}".replace(".99", ".x") if n > 99 else n for n in (oldest, newest))
@@ -33,7 +34,7 @@ def span(toolkit: Toolkit, family: str) -> str:
 def refused_in_cmake(facts: Facts, toolkit: Toolkit) -> Finding | None:
     """CMake passes CUDAHOSTCXX as -ccbin, which only a later -ccbin overrides."""
     chain = facts.toolchain
-    if not chain.for_cmake or admits(toolkit, chain.for_cmake) or chain.chosen_by == "NVCC_APPEND_FLAGS":
+    if not chain.for_cmake or accepts_version(toolkit, chain.for_cmake) or chain.chosen_by == "NVCC_APPEND_FLAGS":
         return None
     return warning(
         f"{toolkit} takes {span(toolkit, chain.for_cmake.family)}, and CUDAHOSTCXX names {chain.for_cmake}, "
@@ -80,7 +81,7 @@ def missing(facts: Facts) -> Finding | None:
     nvcc compiles with `gcc` and links with `g++`, and ignores CC and CXX. A gcc whose own version of g++ is not
     installed cannot compile C++, even when some other g++ runs.
     """
-    chain, toolkit = facts.toolchain, intended(facts)
+    chain, toolkit = facts.toolchain, toolkit_in_use(facts)
     if not toolkit or ("No supported" in chain.refusal and chain.others):
         return None
     if not chain.compiler:
@@ -131,15 +132,15 @@ def unsupported(facts: Facts) -> Finding | None:
     the default gcc must stay, since kernel modules are built with it.
     """
     chain = facts.toolchain
-    toolkit, compiler = intended(facts), chain.compiler
+    toolkit, compiler = toolkit_in_use(facts), chain.compiler
     if not toolkit:
         return None
-    if compiler and admits(toolkit, compiler):
+    if compiler and accepts_version(toolkit, compiler):
         return refused_in_cmake(facts, toolkit)
     message = f"{toolkit} finds no host compiler that it supports, so nothing compiles."
     if compiler:
         message = f"{toolkit} takes {span(toolkit, compiler.family)}, and nvcc runs {compiler}, so nothing compiles."
-    in_header = compiler and limits(toolkit, compiler.family) == toolkit.limits.get(compiler.family) != (0, 0)
+    in_header = compiler and version_limits(toolkit, compiler.family) == toolkit.limits.get(compiler.family) != (0, 0)
     ignored = "NVCC_CCBIN" in facts.system.env and toolkit.release < (12, 6)
     return error(
         message,
@@ -175,7 +176,7 @@ def system_headers(facts: Facts) -> Finding | None:
     glibc 2.41 declares sinpi and cospi, and 2.42 rsqrt, differently from older toolkits. No other gcc helps, but
     passing the toolkit's headers as system headers does. Some releases also cannot parse a newer libstdc++.
     """
-    toolkit, compiler = intended(facts), facts.toolchain.compiler
+    toolkit, compiler = toolkit_in_use(facts), facts.toolchain.compiler
     if not toolkit or not compiler:
         return None
     if libstdcxx_clashes(toolkit, compiler):

@@ -5,9 +5,9 @@ from __future__ import annotations
 import errno
 
 from cudadoctor.facts import Facts
+from cudadoctor.recipes.systems import manager
 from cudadoctor.rule import RUN, Finding, error, rule, warning
 from cudadoctor.steps import Packages, Run, advice, fix
-from cudadoctor.systems import manager
 
 from . import phrases
 from .shared import RELOAD_LOADER, cuinit, is_compat

@@ -6,15 +6,16 @@ import os
 from typing import Any
 
 from cudadoctor import recipes
+from cudadoctor.compat.gpus import gpus
+from cudadoctor.compat.toolkits import is_compatible
 from cudadoctor.facts import Facts
 from cudadoctor.facts.project import Submodule
-from cudadoctor.fit import fits, gpus
-from cudadoctor.knowledge import table
-from cudadoctor.places import data_folder
+from cudadoctor.recipes.systems import install, use_toolkit
 from cudadoctor.rule import Finding, info, rule, warning
 from cudadoctor.steps import Fix, Packages, Run, advice, fix
-from cudadoctor.systems import install, use_toolkit
-from cudadoctor.versions import dotted, version
+from cudadoctor.support.places import data_folder
+from cudadoctor.support.tables import table
+from cudadoctor.support.versions import dotted, version
 
 CUTLASS = ("cutlass",)
 
@@ -140,7 +141,7 @@ def toolkit(facts: Facts) -> Finding | None:
     least = max(limits)
     if active.release >= least:
         return None
-    newer = [other for other in facts.toolchain.toolkits if other.release >= least and fits(facts, other)]
+    newer = [other for other in facts.toolchain.toolkits if other.release >= least and is_compatible(facts, other)]
     return unmet(
         facts,
         f"{name(facts)} needs CUDA {dotted(least)}{limits[least]}, and nvcc is {active}, so its kernels do not build.",

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+from cudadoctor.compat.toolkits import is_compatible
 from cudadoctor.facts import Facts
 from cudadoctor.facts.toolchain import Trial
-from cudadoctor.fit import fits
 from cudadoctor.rule import BUILD, RUN, Finding, error, rule
 from cudadoctor.steps import advice
 
 
 def failure(trial: Trial, message: str) -> Finding:
     """The failure, under the rule that its output points to, if any."""
-    from cudadoctor.logs import likeliest
+    from cudadoctor.engine.logs import likeliest
 
     cause = likeliest(trial.output)
     step = f"See `cudadoctor explain {cause.id}`: {cause.page[0]}" if cause else "Start from the first error above."
@@ -35,7 +35,7 @@ def run(facts: Facts) -> Finding | None:
 
     `check --deep` launches it on each visible GPU. With no toolkit it hands the driver a kernel in PTX.
     """
-    if facts.toolchain.active and not fits(facts, facts.toolchain.active):  # another rule has said why
+    if facts.toolchain.active and not is_compatible(facts, facts.toolchain.active):  # another rule has said why
         return None
     ran = {trial.name: trial for trial in facts.trials if trial.stage == "run"}
     trial = next((ran[name] for name in ("native", "ptx") if name in ran and not ran[name].passed), None)

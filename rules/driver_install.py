@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 
 from cudadoctor import recipes
+from cudadoctor.compat.gpus import Family, family
 from cudadoctor.facts import Facts
 from cudadoctor.facts.driver import Module
-from cudadoctor.fit import Family, family
+from cudadoctor.recipes.systems import manager
 from cudadoctor.rule import RUN, Finding, error, info, rule
 from cudadoctor.steps import REBOOT, Fix, Packages, advice, fix
-from cudadoctor.systems import manager
-from cudadoctor.versions import version
+from cudadoctor.support.versions import version
 
 from . import phrases
 from .shared import cuinit, host_driver

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from cudadoctor.facts import Facts
 from cudadoctor.rule import RUN, Finding, error, rule
-from cudadoctor.versions import version
+from cudadoctor.support.versions import version
 
 from . import phrases
 from .shared import cuinit, is_compat, reached_through, unlist

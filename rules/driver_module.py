@@ -6,9 +6,9 @@ import re
 
 from cudadoctor import recipes
 from cudadoctor.facts import Facts
+from cudadoctor.recipes.systems import rebuild_initramfs, rebuild_module
 from cudadoctor.rule import RUN, Finding, error, rule
 from cudadoctor.steps import REBOOT, EditLine, Fix, Packages, Run, Step, Tell, WriteFile, advice, fix
-from cudadoctor.systems import rebuild_initramfs, rebuild_module
 
 from . import phrases
 from .shared import host_driver

@@ -8,9 +8,9 @@ import re
 from cudadoctor import recipes
 from cudadoctor.facts import Facts
 from cudadoctor.facts.driver import Library
+from cudadoctor.recipes.systems import manager, rebuild_initramfs, rebuild_module
 from cudadoctor.rule import RUN, Finding, error, rule, warning
 from cudadoctor.steps import REBOOT, Packages, Run, Tell, advice, fix
-from cudadoctor.systems import manager, rebuild_initramfs, rebuild_module
 
 from . import phrases
 from .shared import RELOAD_LOADER, cuinit, is_compat, reached_through, unlist

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 
+from cudadoctor.compat.toolkits import best_toolkit
 from cudadoctor.facts import Facts
 from cudadoctor.facts.project import EditorFile
 from cudadoctor.facts.toolchain import Toolkit
-from cudadoctor.fit import best_toolkit
 from cudadoctor.rule import Finding, info, rule, warning
 from cudadoctor.steps import advice
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import errno
 import re
 
+from cudadoctor.compat.gpus import gpus
 from cudadoctor.facts import Facts
 from cudadoctor.facts.system import JOB_VARIABLES
-from cudadoctor.fit import gpus
 from cudadoctor.rule import RUN, Finding, error, rule, warning
 from cudadoctor.steps import SetVariable, advice, fix
 

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from cudadoctor import recipes
+from cudadoctor.compat.drivers import driver_version
+from cudadoctor.compat.gpus import gpu_line
+from cudadoctor.compat.toolkits import is_compatible
 from cudadoctor.facts import Facts
 from cudadoctor.facts.driver import Gpu
 from cudadoctor.facts.wants import Wants, within
-from cudadoctor.fit import driver_version, fits
+from cudadoctor.recipes.systems import use_toolkit
 from cudadoctor.rule import BUILD, RUN, Finding, error, rule, warning
 from cudadoctor.steps import Fix, advice
-from cudadoctor.summary import gpu_line
-from cudadoctor.systems import use_toolkit
-from cudadoctor.versions import version
+from cudadoctor.support.versions import version
 
 from .gpu import has_gpu
 from .shared import set_at
@@ -22,7 +23,7 @@ USABLE = 0.97  # of a card's memory: the driver reports a little less than the b
 def toolkit_within_range(facts: Facts) -> Fix:
     chain, wants = facts.toolchain, facts.wants
     installed = [
-        toolkit for toolkit in chain.toolkits if wants.allows_toolkit(toolkit.release) and fits(facts, toolkit)
+        toolkit for toolkit in chain.toolkits if wants.allows_toolkit(toolkit.release) and is_compatible(facts, toolkit)
     ]
     if installed:
         return use_toolkit(facts, max(installed, key=lambda toolkit: (toolkit.layout != "pip", toolkit.version)))

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from cudadoctor import recipes
+from cudadoctor.compat.nsight import runs_eclipse
 from cudadoctor.facts import Facts
-from cudadoctor.fit import suits_eclipse
 from cudadoctor.rule import Finding, error, info, rule, warning
 from cudadoctor.steps import advice
-from cudadoctor.versions import dotted
+from cudadoctor.support.versions import dotted
 
 NSIGHT = ("nsight",)
 
@@ -57,7 +57,7 @@ def java(facts: Facts) -> Finding | None:
     Both need Java 8, and on macOS update 151 or older. The `-vm` entry of the program's ini file chooses one for it
     alone, from the desktop icon too. Nsight Compute and Nsight Systems use no Java.
     """
-    unfit = [app for app in facts.nsight.apps if not (app.java and suits_eclipse(facts, app.java))]
+    unfit = [app for app in facts.nsight.apps if not (app.java and runs_eclipse(facts, app.java))]
     if not unfit:
         return None
     found = unfit[0].java

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 
+from cudadoctor.compat.toolkits import is_compatible
 from cudadoctor.facts import Facts
 from cudadoctor.facts.project import Cache, Program
 from cudadoctor.facts.toolchain import Toolkit
-from cudadoctor.fit import fits
 from cudadoctor.rule import BUILD, SEVERITIES, Finding, error, rule, warning
 from cudadoctor.steps import Fix, Run, SetVariable, Tell, advice, fix
 
@@ -89,7 +89,7 @@ def unfit(facts: Facts, toolkit: Toolkit) -> Finding | None:
 
     def outgrown(named: Program) -> Toolkit | None:
         other = toolkit_of(facts, named)
-        return other if other and not fits(facts, other) and fits(facts, toolkit) else None
+        return other if other and not is_compatible(facts, other) and is_compatible(facts, toolkit) else None
 
     def found(source: str, other: Toolkit, remedy: Fix) -> Finding:
         message = f"{source} has CMake use {other}, which does not suit this GPU or driver. {toolkit} does."

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from cudadoctor.compat.drivers import driver_level, driver_runs, driver_version, first_branch
+from cudadoctor.compat.gpus import gpus
 from cudadoctor.facts import Facts
 from cudadoctor.facts.python import TITLES, Framework
-from cudadoctor.fit import driver_level, driver_runs, driver_version, first_branch, gpus
 from cudadoctor.rule import Finding, error, info, rule, warning
 from cudadoctor.steps import advice
-from cudadoctor.versions import dotted
+from cudadoctor.support.versions import dotted
 
 from . import phrases
 from .deep import failure

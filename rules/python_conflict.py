@@ -9,7 +9,7 @@ from cudadoctor.facts import Facts
 from cudadoctor.facts.python import Companion, Framework, Loaded, Overlap
 from cudadoctor.rule import Finding, error, rule, warning
 from cudadoctor.steps import Fix, SetVariable, advice, fix
-from cudadoctor.versions import dotted, version
+from cudadoctor.support.versions import dotted, version
 
 from .python_shared import A_GPU, PYTHON, another_build, suited, together
 from .shared import reached_through

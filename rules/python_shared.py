@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from cudadoctor.compat.drivers import driver_level, driver_runs
+from cudadoctor.compat.gpus import code_runs, gpus
+from cudadoctor.compat.toolkits import release_architectures
 from cudadoctor.facts import Facts
 from cudadoctor.facts.driver import Gpu
 from cudadoctor.facts.python import Framework
-from cudadoctor.fit import code_runs, driver_level, driver_runs, gpus, release_architectures
-from cudadoctor.knowledge import table
 from cudadoctor.rule import SEVERITIES, Finding
 from cudadoctor.steps import Fix
+from cudadoctor.support.tables import table
 
 PYTHON = ("python",)
 A_GPU = ("gpu.passthrough", "container.no-gpu")  # without one, no build is better than another

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from cudadoctor.compat.drivers import driver_level
+from cudadoctor.compat.toolkits import is_compatible
 from cudadoctor.facts import Facts
 from cudadoctor.facts.python import Framework
 from cudadoctor.facts.toolchain import DEFAULT_LINK, Toolkit
-from cudadoctor.fit import driver_level, fits
+from cudadoctor.recipes.systems import use_toolkit
 from cudadoctor.rule import Finding, error, rule, warning
 from cudadoctor.steps import Fix, SetVariable, advice, fix
-from cudadoctor.systems import use_toolkit
-from cudadoctor.versions import dotted
+from cudadoctor.support.versions import dotted
 
 from . import phrases
 from .python_shared import A_GPU, PYTHON, suited, together, where
@@ -32,7 +33,7 @@ def for_extensions(facts: Facts, torch: Framework) -> Finding | None:
     toolkit, active = torch_toolkit(facts), facts.toolchain.active
     if not toolkit or torch.cuda[0] in (toolkit.release[0], active and active.release[0]):
         return None  # where only CUDA_HOME is wrong, toolkit.mixed says so
-    if not fits(facts, toolkit):
+    if not is_compatible(facts, toolkit):
         return None  # the toolkit has to go anyway
     from cudadoctor.recipes import python
 

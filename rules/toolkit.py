@@ -6,12 +6,13 @@ import os
 import re
 
 from cudadoctor import recipes
+from cudadoctor.compat.drivers import driver_level, driver_runs
+from cudadoctor.compat.toolkits import best_toolkit, has_dropped_every_gpu, toolkit_in_use
 from cudadoctor.facts import Facts
 from cudadoctor.facts.toolchain import DEFAULT_LINK
-from cudadoctor.fit import best_toolkit, driver_level, driver_runs, intended, too_old_for
+from cudadoctor.recipes.systems import complete_toolkit, use_toolkit
 from cudadoctor.rule import BUILD, Finding, error, info, rule, warning
 from cudadoctor.steps import Link, Run, SetVariable, advice, fix
-from cudadoctor.systems import complete_toolkit, use_toolkit
 
 from . import phrases
 from .shared import set_at
@@ -134,7 +135,7 @@ def not_on_path(facts: Facts) -> Finding | None:
         return info(f"No toolkit is loaded; the modules {', '.join(chain.modules)} offer one.", fix=load, stops=True)
     report = info if best.layout == "pip" else error  # frameworks bring the nvcc wheel for their own use
     message = f"{best} is installed, but its nvcc is not on PATH, so builds do not find it."
-    hopeless = too_old_for(facts, best) or not driver_runs(driver_level(facts), best.release)
+    hopeless = has_dropped_every_gpu(facts, best) or not driver_runs(driver_level(facts), best.release)
     repair = recipes.install_toolkit(facts) if hopeless else use_toolkit(facts, best)
     return report(message, set_at(facts, "PATH", "cuda"), fix=repair, stops=True)
 
@@ -170,7 +171,7 @@ def incomplete(facts: Facts) -> Finding | None:
     Toolkits come in many packages, and nvcc alone compiles nothing. The 13.0 and 13.1 wheels have every part, but
     keep their libraries in `lib` while nvcc looks in `lib64`.
     """
-    toolkit = intended(facts)
+    toolkit = toolkit_in_use(facts)
     if toolkit and toolkit.missing:
         message = f"{toolkit} lacks {', '.join(toolkit.missing)}, so nvcc cannot build."
         headers = any(part.endswith(".h") for part in toolkit.missing)

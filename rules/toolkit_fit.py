@@ -3,26 +3,22 @@
 from __future__ import annotations
 
 from cudadoctor import recipes
-from cudadoctor.facts import Facts
-from cudadoctor.fit import (
+from cudadoctor.compat.drivers import driver_level, driver_runs, driver_version, first_branch
+from cudadoctor.compat.gpus import code_runs, family
+from cudadoctor.compat.toolkits import (
     architecture_flags,
     architectures,
-    code_runs,
     default_architecture,
-    driver_level,
-    driver_runs,
-    driver_version,
-    family,
-    first_branch,
-    fits,
-    intended,
-    too_old_for,
-    unserved,
+    has_dropped_every_gpu,
+    is_compatible,
+    toolkit_in_use,
+    unsupported_gpus,
 )
+from cudadoctor.facts import Facts
+from cudadoctor.recipes.systems import use_toolkit
 from cudadoctor.rule import Finding, error, rule, warning
 from cudadoctor.steps import advice
-from cudadoctor.systems import use_toolkit
-from cudadoctor.versions import dotted
+from cudadoctor.support.versions import dotted
 
 from . import phrases
 from .shared import noting
@@ -49,15 +45,15 @@ def gpu_unsupported(facts: Facts) -> Finding | None:
     CUDA 12 dropped Kepler, and CUDA 13 dropped Maxwell, Pascal and Volta, although their last driver reports 13.0.
     A GPU newer than the toolkit can still run its PTX, after a slow start and without the new instructions.
     """
-    toolkit = intended(facts)
-    left_out = unserved(facts, toolkit) if toolkit else []
+    toolkit = toolkit_in_use(facts)
+    left_out = unsupported_gpus(facts, toolkit) if toolkit else []
     if not toolkit or not left_out:
         return None
-    gpu, targets, hopeless = left_out[0], architectures(toolkit), too_old_for(facts, toolkit)
+    gpu, targets, hopeless = left_out[0], architectures(toolkit), has_dropped_every_gpu(facts, toolkit)
     effect = (
         "nothing that it builds runs on it" if gpu.capability < min(targets) else "only code for older GPUs runs on it"
     )
-    fitting = [other for other in facts.toolchain.toolkits if fits(facts, other)]
+    fitting = [other for other in facts.toolchain.toolkits if is_compatible(facts, other)]
     return (error if hopeless else warning)(
         f"{toolkit} has no target for the {gpu.name} (sm_{gpu.capability}), so {effect}.",
         f"it builds for sm_{min(targets)} to sm_{max(targets)}",
@@ -118,7 +114,7 @@ def driver_too_old(facts: Facts) -> Finding | None:
     The CUDA version in nvidia-smi is this limit, not an installed toolkit. Data-centre GPUs can go past it with
     cuda-compat.
     """
-    toolkit, level = intended(facts), driver_level(facts)
+    toolkit, level = toolkit_in_use(facts), driver_level(facts)
     if not toolkit or driver_runs(level, toolkit.release):
         return None
     branch = first_branch(toolkit.release)

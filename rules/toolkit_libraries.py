@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 
+from cudadoctor.compat.toolkits import is_compatible
 from cudadoctor.facts import Facts
-from cudadoctor.fit import fits
 from cudadoctor.rule import RUN, Finding, error, info, rule, warning
 from cudadoctor.steps import SetVariable, fix
-from cudadoctor.versions import dotted
+from cudadoctor.support.versions import dotted
 
 from . import phrases
 from .gpu import has_gpu
@@ -53,7 +53,7 @@ def library_path(facts: Facts) -> Finding | None:
     toolkit = facts.toolchain.active
     if not toolkit or not toolkit.runtime or toolkit.home == "/usr" or toolkit.runtime in facts.loader.libraries:
         return None
-    if not fits(facts, toolkit) and any(fits(facts, other) for other in facts.toolchain.toolkits):
+    if not is_compatible(facts, toolkit) and any(is_compatible(facts, other) for other in facts.toolchain.toolkits):
         return None  # it has to make way for that one
     folder, variable = toolkit.runtime_folder, facts.system.library_variable
     report = info if toolkit.layout in ("conda", "pip", "hpc-sdk") else warning  # their builds record the folder

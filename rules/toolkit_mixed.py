@@ -4,21 +4,16 @@ from __future__ import annotations
 
 import os
 
+from cudadoctor.compat.compilers import compiles_with
+from cudadoctor.compat.drivers import driver_level, driver_runs
+from cudadoctor.compat.gpus import gpus
+from cudadoctor.compat.toolkits import has_dropped_every_gpu, is_compatible, unsupported_gpus
 from cudadoctor.facts import Facts
 from cudadoctor.facts.toolchain import Toolkit
-from cudadoctor.fit import (
-    compiles_with,
-    driver_level,
-    driver_runs,
-    fits,
-    gpus,
-    too_old_for,
-    unserved,
-)
+from cudadoctor.recipes.systems import use_toolkit
 from cudadoctor.rule import BUILD, Finding, error, rule, warning
 from cudadoctor.steps import Link, Packages, SetVariable, advice, fix
-from cudadoctor.systems import use_toolkit
-from cudadoctor.versions import dotted
+from cudadoctor.support.versions import dotted
 
 from . import phrases
 from .shared import set_at
@@ -55,15 +50,17 @@ def foreign_tools(toolkit: Toolkit) -> Finding | None:
 
 def shadowing(facts: Facts, active: Toolkit) -> Finding | None:
     chain = facts.toolchain
-    hopeless = too_old_for(facts, active) or (gpus(facts) and not driver_runs(driver_level(facts), active.release))
+    hopeless = has_dropped_every_gpu(facts, active) or (
+        gpus(facts) and not driver_runs(driver_level(facts), active.release)
+    )
     refused = active.layout == "distro" and chain.compiler and not compiles_with(active, chain.compiler)
-    if not (hopeless or refused or unserved(facts, active)):
+    if not (hopeless or refused or unsupported_gpus(facts, active)):
         return None
     for other in sorted(chain.toolkits, key=lambda toolkit: toolkit.version, reverse=True):
         meant = other.on_path or other.root in chain.homes.values()
         accepted = not refused or (chain.compiler and compiles_with(other, chain.compiler))
-        if other != active and (hopeless or meant) and accepted and fits(facts, other):
-            unfit = "the host compiler" if refused else "this GPU" if unserved(facts, active) else "this driver"
+        if other != active and (hopeless or meant) and accepted and is_compatible(facts, other):
+            unfit = "the host compiler" if refused else "this GPU" if unsupported_gpus(facts, active) else "this driver"
             return error(
                 f"nvcc is {active}, which does not suit {unfit}. It shadows {other}, which does.",
                 f"{chain.command} comes first on PATH",

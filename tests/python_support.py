@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from cudadoctor.host import Host
+from cudadoctor.host.machine import Host
 from cudadoctor.probes import loader, python
 
 from support import machine

@@ -8,12 +8,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from cudadoctor.engine import diagnose
+from cudadoctor.engine.loading import load_rules
+from cudadoctor.engine.verdict import diagnose
 from cudadoctor.facts import Facts
 from cudadoctor.facts.driver import Card, Cuda, Gpu, Hardware, Kernel, Library, Loader, Module
 from cudadoctor.facts.system import System
 from cudadoctor.facts.toolchain import Compiler, Toolchain, Toolkit
-from cudadoctor.knowledge import load_rules
 
 import lab
 from cases import load_machines

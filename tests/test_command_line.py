@@ -7,7 +7,8 @@ import subprocess
 
 import pytest
 
-from cudadoctor import __version__, cli
+from cudadoctor import __version__
+from cudadoctor.cli import main as cli
 
 from support import cudadoctor
 

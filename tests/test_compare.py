@@ -5,7 +5,7 @@ import json
 import pytest
 
 from cudadoctor.facts.driver import Card, Module
-from cudadoctor.snapshots import saved
+from cudadoctor.snapshots.storage import saved
 
 from support import TOOLKIT, WORKSTATION, cudadoctor, machine
 

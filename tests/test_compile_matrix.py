@@ -7,7 +7,7 @@ import pytest
 
 from cudadoctor.facts.toolchain import Compiler
 from cudadoctor.probes.toolkit import compiler_limits
-from cudadoctor.versions import version
+from cudadoctor.support.versions import version
 
 from support import DATA, TOOLKIT, judge, machine
 

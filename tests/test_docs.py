@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from cudadoctor import cli
+from cudadoctor.cli import main as cli
 
 from support import ROOT
 

@@ -12,12 +12,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cudadoctor.changes import downloads, keys
-from cudadoctor.changes.archives import unpack
+from cudadoctor.changes import keys
 from cudadoctor.changes.redist import expand
 from cudadoctor.errors import StepFailed
-from cudadoctor.recipes.order import is_secure
+from cudadoctor.host import downloads
+from cudadoctor.host.archives import unpack
 from cudadoctor.steps import CheckKey, Download, Redist, Unpack
+from cudadoctor.support.text import is_secure
 
 from support import cudadoctor
 

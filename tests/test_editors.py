@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cudadoctor.editors import clangd, eclipse, vscode
-from cudadoctor.editors.jsonc import Document, Malformed
+from cudadoctor.changes.editors import clangd, eclipse, vscode
+from cudadoctor.compat.targets import Target
 from cudadoctor.errors import BadInput
-from cudadoctor.flags import Build
-from cudadoctor.host import Host
+from cudadoctor.host.machine import Host
+from cudadoctor.recipes.flags import Build
 from cudadoctor.steps import WriteFile
-from cudadoctor.targets import Target
+from cudadoctor.support.jsonc import Document, Malformed
 
 from support import GCC, TOOLKIT
 

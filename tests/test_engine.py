@@ -6,12 +6,12 @@ import json
 import pytest
 from rich.cells import cell_len
 
-from cudadoctor.engine import diagnose
+from cudadoctor.engine.loading import load_rules
+from cudadoctor.engine.verdict import diagnose
 from cudadoctor.facts import Facts
 from cudadoctor.facts.driver import Cuda, Hardware, Kernel, Loader, Node
 from cudadoctor.facts.system import System
 from cudadoctor.facts.toolchain import Toolchain
-from cudadoctor.knowledge import load_rules
 from cudadoctor.reports import data, markdown, terminal
 from cudadoctor.rule import error, rule
 

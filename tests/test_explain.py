@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cudadoctor import logs, scanner
-from cudadoctor.knowledge import load_rules, table
+from cudadoctor.engine import logs, scanner
+from cudadoctor.engine.loading import load_rules
+from cudadoctor.support.tables import table
 
 from support import DATA, cudadoctor, in_lab
 

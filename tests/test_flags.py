@@ -8,13 +8,13 @@ from xml.etree import ElementTree
 import pytest
 
 import cudadoctor as library
-from cudadoctor.engine import diagnose
+from cudadoctor.engine.loading import load_rules
+from cudadoctor.engine.verdict import diagnose
 from cudadoctor.errors import BadInput
 from cudadoctor.facts.driver import Cuda, Gpu, Hardware, Kernel, Loader
 from cudadoctor.facts.project import Cutlass
 from cudadoctor.facts.toolchain import Toolchain
-from cudadoctor.knowledge import load_rules
-from cudadoctor.snapshots import saved
+from cudadoctor.snapshots.storage import saved
 
 from support import GCC, TOOLKIT, WORKSTATION, cudadoctor, machine
 

@@ -65,7 +65,7 @@ def test_the_zipapp_needs_nothing_but_python(zipapp, tmp_path, version):
         sys.path[:0] = ["{zipapp}/" + sys.implementation.cache_tag, "{zipapp}"]
         import cudadoctor, requests
         for module in pkgutil.walk_packages(cudadoctor.__path__, "cudadoctor."):
-            if not module.name.startswith(("cudadoctor.children", "cudadoctor.__main__")):
+            if not module.name.startswith(("cudadoctor.host.children", "cudadoctor.__main__")):
                 __import__(module.name)
         print(open(requests.certs.where()).read())"""
     imported = run("-c", everything)

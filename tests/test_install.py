@@ -11,21 +11,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cudadoctor import recipes
+from cudadoctor.changes.local_catalogue import LocalCatalogue
 from cudadoctor.changes.managers import dnf_names
-from cudadoctor.commands.install import release_of
+from cudadoctor.changes.online_catalogue import OnlineCatalogue
+from cudadoctor.cli.commands.install import release_of
+from cudadoctor.compat.drivers import is_driver_package
+from cudadoctor.compat.gpus import code_runs, family
+from cudadoctor.compat.toolkits import release_architectures
 from cudadoctor.errors import BadInput
 from cudadoctor.facts.driver import Card, Cuda, Gpu, Hardware, Kernel, Module
 from cudadoctor.facts.system import AptSource, Line
 from cudadoctor.facts.toolchain import EclipseApp, Java, Nsight, Toolchain
-from cudadoctor.fit import code_runs, family, release_architectures
 from cudadoctor.probes.components import listed
-from cudadoctor.probes.packages import is_driver_package
 from cudadoctor.recipes import toolkit
-from cudadoctor.recipes.asking import Asking
-from cudadoctor.recipes.on_disk import OnDisk
-from cudadoctor.recipes.order import Catalogue, Impossible, Order
+from cudadoctor.recipes.catalogue import Catalogue, Impossible, Order
 from cudadoctor.steps import Packages, Tell, needs_root, touches_driver
-from cudadoctor.versions import version
+from cudadoctor.support.versions import version
 
 from support import GCC, LIBCUDA, TOOLKIT, WORKSTATION, cudadoctor, machine, shown
 
@@ -308,7 +309,9 @@ def test_libraries_are_added_on_request():
 def asked(facts, folder, **order):
     notes = []
     with mirror.serving(folder) as server:
-        return text(toolkit.plan(facts, Asking(facts.system, Order(mirror=server.url, **order), notes.append))), notes
+        return text(
+            toolkit.plan(facts, OnlineCatalogue(facts.system, Order(mirror=server.url, **order), notes.append))
+        ), notes
 
 
 def test_a_new_cuda_and_a_new_branch_need_no_new_tables(tmp_path):
@@ -407,7 +410,7 @@ def test_libraries_are_added_to_a_conda_toolkit_once_and_without_wiping_it(tmp_p
     root = "/home/dev/.local/share/cudadoctor/cuda-12.6"
     kit = TOOLKIT._replace(root=root, layout="conda", include=str(tmp_path))
     facts = machine(system={"programs": {"conda": "conda"}}, toolchain={"toolkits": (kit,), "active": kit})
-    catalogue = OnDisk(facts.system, Order((12, 6), "conda", libraries=True))
+    catalogue = LocalCatalogue(facts.system, Order((12, 6), "conda", libraries=True))
     assert f"conda install -p {root} " in text(toolkit.plan(facts, catalogue))
     for header in "cublas_v2.h", "cusparse.h", "nvrtc.h":
         (tmp_path / header).touch()

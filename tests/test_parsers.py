@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cudadoctor.compat.drivers import driver_runs, is_driver_package
+from cudadoctor.compat.gpus import code_runs, family
 from cudadoctor.facts.driver import Card
-from cudadoctor.fit import code_runs, driver_runs, family
-from cudadoctor.host import Host
+from cudadoctor.host.machine import Host
 from cudadoctor.probes import sources, system, toolchain, toolkit
-from cudadoctor.probes.packages import is_driver_package
-from cudadoctor.versions import dotted, version
+from cudadoctor.support.versions import dotted, version
 from rules.gpu import selection_fault
 
 URL = "https://developer.download.nvidia.com/compute/cuda/repos/ubuntu2204/x86_64"

@@ -4,18 +4,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cudadoctor import targets
-from cudadoctor.engine import diagnose
+from cudadoctor.compat import targets
+from cudadoctor.engine.loading import load_rules
+from cudadoctor.engine.logs import likeliest
+from cudadoctor.engine.verdict import diagnose
 from cudadoctor.facts.driver import Gpu
 from cudadoctor.facts.project import Cache, Cutlass, Program, Project
 from cudadoctor.facts.python import Python
 from cudadoctor.facts.system import Line
 from cudadoctor.facts.wants import Wants
-from cudadoctor.host import Host
-from cudadoctor.knowledge import load_rules
-from cudadoctor.logs import likeliest
+from cudadoctor.host.machine import Host
 from cudadoctor.probes import builds, project
-from cudadoctor.snapshots import parse, saved
+from cudadoctor.snapshots.storage import parse, saved
 
 from support import GCC, TOOLKIT, judge, machine, shown
 
@@ -311,7 +311,7 @@ def test_any_build_file_can_be_judged(text):
 
 @given(st.sets(st.sampled_from([52, 61, 75, 86, 89, 90, 100, 120]), min_size=1), st.booleans())
 def test_the_targets_that_are_written_run_on_every_gpu(capabilities, specific):
-    chosen = targets.fitting(with_gpus(*capabilities), TOOLKIT, specific)
+    chosen = targets.targets_for_gpus(with_gpus(*capabilities), TOOLKIT, specific)
     spellings = (
         targets.from_nvcc(" ".join(targets.to_nvcc(chosen))),
         targets.from_cmake(targets.to_cmake(chosen)),

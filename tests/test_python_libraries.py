@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from python_support import examined, needs_gcc, probed, shared_library, torch, venv, wheel, write
 
-from cudadoctor.host import Host
+from cudadoctor.host.machine import Host
 from cudadoctor.probes.elf import MAGIC, read_elf
 from cudadoctor.probes.python_frameworks import assigned, tagged
 

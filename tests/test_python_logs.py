@@ -2,7 +2,7 @@
 
 import pytest
 
-from cudadoctor.logs import likeliest
+from cudadoctor.engine.logs import likeliest
 
 LOGS = {
     "cpu-build": [

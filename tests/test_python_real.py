@@ -6,7 +6,7 @@ import sys
 import pytest
 from python_support import probed
 
-from cudadoctor.children import try_framework
+from cudadoctor.host.children import try_framework
 
 from support import wheels
 
@@ -54,7 +54,7 @@ def test_the_other_frameworks():
 def test_onnx_runtime_runs_the_trials_model_and_the_cpu_does_not_pass_for_a_gpu():
     env = {"PYTHONPATH": wheels(f"onnxruntime-{PYTHON}", "onnxruntime==1.22.0", "numpy==2.2.6")}
     script = (
-        "import numpy, onnxruntime; from cudadoctor.children.try_framework import MATRIX, MODEL, SQUARE;"
+        "import numpy, onnxruntime; from cudadoctor.host.children.try_framework import MATRIX, MODEL, SQUARE;"
         "x = numpy.array(MATRIX, 'float32');"
         "assert onnxruntime.InferenceSession(MODEL).run(None, {'x': x})[0].tolist() == SQUARE"
     )

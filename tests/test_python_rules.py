@@ -4,11 +4,11 @@ import re
 
 import pytest
 
-from cudadoctor.engine import diagnose
+from cudadoctor.engine.loading import load_rules
+from cudadoctor.engine.verdict import diagnose
 from cudadoctor.facts.driver import Gpu
 from cudadoctor.facts.python import Companion, Framework, Package, Python
 from cudadoctor.facts.toolchain import Toolchain, Trial
-from cudadoctor.knowledge import load_rules
 from cudadoctor.steps import Packages
 
 from support import TOOLKIT, WORKSTATION, judge, machine, shown

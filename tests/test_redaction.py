@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cudadoctor.facts.driver import Node
-from cudadoctor.redaction import Redactor
-from cudadoctor.snapshots import load
+from cudadoctor.snapshots.redaction import Redactor
+from cudadoctor.snapshots.storage import load
 
 import lab
 from support import DATA, cudadoctor, judge, machine

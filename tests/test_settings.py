@@ -9,15 +9,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cudadoctor.engine import diagnose
+from cudadoctor.engine.loading import load_rules
+from cudadoctor.engine.verdict import diagnose
 from cudadoctor.errors import BadInput
 from cudadoctor.facts.driver import Cuda, Gpu, Hardware, Kernel, Loader
 from cudadoctor.facts.toolchain import Toolchain
 from cudadoctor.facts.wants import Wants, within
-from cudadoctor.host import Host
-from cudadoctor.knowledge import load_rules
-from cudadoctor.settings import project_wants
-from cudadoctor.stated import read
+from cudadoctor.host.machine import Host
+from cudadoctor.probes.config import project_wants
+from cudadoctor.probes.config_keys import read
 
 from support import LIBCUDA, TOOLKIT, cudadoctor, in_lab, judge, machine, shown
 
@@ -75,7 +75,7 @@ def test_the_nearest_file_that_speaks_to_us_counts(tmp_path):
 def test_a_folder_without_the_file_costs_no_parser(tmp_path):
     (tmp_path / "pyproject.toml").write_text("[project]\nname = 'other'")
     program = (
-        "import sys; from cudadoctor.host import Host; from cudadoctor.settings import project_wants\n"
+        "import sys; from cudadoctor.host.machine import Host; from cudadoctor.probes.config import project_wants\n"
         "print(project_wants(Host(), list).file, *{'tomllib', 'tomli', 'packaging'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True) == "\n"

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from cudadoctor.snapshots import saved
+from cudadoctor.snapshots.storage import saved
 
 from support import ROOT, WORKSTATION, cudadoctor, findings, in_lab, machine
 

@@ -10,14 +10,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cudadoctor.engine.loading import load_rules
 from cudadoctor.errors import BadInput
 from cudadoctor.facts import Facts
-from cudadoctor.knowledge import load_rules
-from cudadoctor.plain import as_data, reader
 from cudadoctor.reports import markdown
 from cudadoctor.schemas import SCHEMAS
-from cudadoctor.snapshots import parse, replay, saved
-from cudadoctor.traits import traits
+from cudadoctor.snapshots.fingerprint import fingerprint
+from cudadoctor.snapshots.storage import parse, replay, saved
+from cudadoctor.support.serialize import reader, serialize
 
 import lab
 from support import DATA, MACHINES, ROOT, WORKSTATION, cudadoctor, findings, machine
@@ -69,7 +69,7 @@ def test_the_published_schemas_are_current(name):
 def test_facts_come_back_as_they_went():
     facts = machine(system={"env": {"PATH": '/opt/工具 "x"/$(id):/caf\udce9'}})
     assert saved(facts).isascii() and parse("f", saved(facts)) == facts
-    assert reader(Facts)(as_data(Facts())) == Facts()
+    assert reader(Facts)(serialize(Facts())) == Facts()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -141,7 +141,7 @@ def test_any_changed_value_gives_a_report_or_a_refusal(position, value):
     except BadInput as refusal:
         assert str(refusal).startswith("f ")
     else:
-        assert traits(report) and list(markdown.lines(report))
+        assert fingerprint(report) and list(markdown.lines(report))
 
 
 @pytest.mark.parametrize("command", ["check", "fix"])
@@ -149,7 +149,7 @@ def test_a_replay_asks_nothing_of_this_machine(tmp_path, command):
     (tmp_path / "cudadoctor.toml").write_text("not even TOML")
     program = f"""if True:
         import sys
-        from cudadoctor.cli import main
+        from cudadoctor.cli.main import main
         def watch(event, details):
             outside = event == "open" and str(details[0]).startswith(("/etc", "/proc", "/sys", "/dev", "/var"))
             if outside or event in ("subprocess.Popen", "socket.connect"):

@@ -14,12 +14,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cudadoctor.changes import environments, files, journal, shells
+from cudadoctor.changes import environments, journal, shells
 from cudadoctor.changes.apply import Worker
 from cudadoctor.changes.undo import undo
-from cudadoctor.commands.env import assignment
+from cudadoctor.cli.commands.env import assignment
 from cudadoctor.errors import BadInput, StepFailed
 from cudadoctor.facts.system import System
+from cudadoctor.host import files
 from cudadoctor.steps import EditLine, Link, Packages, Run, SetVariable, WriteFile, fix
 
 from support import DATA, conda, cudadoctor

@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from cudadoctor.changes import files, keys, packages, registry
+from cudadoctor.changes import keys, packages, registry
 from cudadoctor.changes.journal import Journal
 from cudadoctor.changes.plan import writes
-from cudadoctor.changes.privilege import run
 from cudadoctor.changes.undo import roll_back
 from cudadoctor.errors import StepFailed
 from cudadoctor.facts.system import System
+from cudadoctor.host import files
+from cudadoctor.host.privilege import run
 from cudadoctor.steps import (
     CheckKey,
     Copy,
@@ -67,7 +68,7 @@ class Worker(NamedTuple):
             (self.download if downloading else self.perform_all)(list(group))
 
     def download(self, steps: Sequence[Step]) -> None:
-        from cudadoctor.changes.downloads import fetch
+        from cudadoctor.host.downloads import fetch
 
         for step in steps:
             self.say(step.show())
@@ -93,7 +94,7 @@ class Worker(NamedTuple):
             begin({"kind": "command", **step._asdict()})
             run(step.argv, step.root)
         elif isinstance(step, Unpack):
-            from cudadoctor.changes.archives import unpack
+            from cudadoctor.host.archives import unpack
 
             self.claim(step.folder)
             unpack(step)

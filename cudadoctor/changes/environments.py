@@ -7,8 +7,8 @@ import re
 from cudadoctor.changes.journal import Entry
 from cudadoctor.changes.managers import execute, installed, unattended
 from cudadoctor.errors import StepFailed
-from cudadoctor.knowledge import table
 from cudadoctor.steps import Packages
+from cudadoctor.support.tables import table
 
 
 def index_of(name: str, version: str) -> tuple[str, ...]:

@@ -9,9 +9,9 @@ import time
 from collections.abc import Callable
 from typing import IO, Any
 
-from cudadoctor.changes import files, privilege
 from cudadoctor.errors import BadInput, StepFailed
-from cudadoctor.places import state_folder
+from cudadoctor.host import files, privilege
+from cudadoctor.support.places import state_folder
 
 FORMAT = 1
 Entry = dict[str, Any]  # docs/safety.md gives the kinds and their fields

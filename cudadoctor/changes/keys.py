@@ -7,8 +7,8 @@ import hashlib
 import re
 from collections.abc import Iterator
 
-from cudadoctor.changes import files
 from cudadoctor.errors import StepFailed
+from cudadoctor.host import files
 from cudadoctor.steps import CheckKey
 
 ARMOUR = re.compile(

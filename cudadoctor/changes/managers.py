@@ -12,8 +12,8 @@ from html import unescape
 from shlex import join
 from typing import NamedTuple
 
-from cudadoctor.changes.privilege import attempt, program, run
 from cudadoctor.errors import StepFailed
+from cudadoctor.host.privilege import attempt, program, run
 from cudadoctor.steps import Packages
 
 # Of two copies, the one that Python imports is printed last.

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
 
 from cudadoctor.changes import environments
-from cudadoctor.changes.files import require_room
 from cudadoctor.changes.journal import Entry
 from cudadoctor.changes.managers import SIMULATED, apt_bytes, execute, installed, simulate, unattended
-from cudadoctor.changes.privilege import attempt
+from cudadoctor.compat.drivers import is_driver_package
 from cudadoctor.errors import StepFailed
-from cudadoctor.probes.packages import is_driver_package
+from cudadoctor.host.files import require_room
+from cudadoctor.host.privilege import attempt
 from cudadoctor.steps import Packages
 
 # What a driver consists of, beyond the packages that name it: they go when another driver takes its place.

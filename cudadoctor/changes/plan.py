@@ -6,9 +6,10 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from cudadoctor.changes import files, registry, shells, startup
+from cudadoctor.changes import registry, shells, startup
 from cudadoctor.errors import StepFailed
 from cudadoctor.facts.system import System
+from cudadoctor.host import files
 from cudadoctor.steps import (
     EditLine,
     Fix,

@@ -7,9 +7,9 @@ import os
 import re
 from urllib.parse import urljoin
 
-from cudadoctor.changes.downloads import read
-from cudadoctor.changes.files import require_room
 from cudadoctor.errors import StepFailed
+from cudadoctor.host.downloads import read
+from cudadoctor.host.files import require_room
 from cudadoctor.steps import Download, Redist, Step, Unpack
 
 GROWTH = 4  # an unpacked toolkit is about this many times its archives

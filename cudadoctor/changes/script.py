@@ -6,11 +6,12 @@ import re
 from collections.abc import Iterator
 from shlex import join, quote
 
-from cudadoctor.changes import files, shells, startup
+from cudadoctor.changes import shells, startup
 from cudadoctor.changes.managers import unattended
 from cudadoctor.changes.plan import Plan
+from cudadoctor.compat.drivers import DRIVER_PACKAGE
 from cudadoctor.facts.system import System
-from cudadoctor.probes.packages import DRIVER_PACKAGE
+from cudadoctor.host import files
 from cudadoctor.steps import (
     CheckKey,
     Copy,

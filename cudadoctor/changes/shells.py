@@ -7,11 +7,11 @@ import re
 import shlex
 from collections.abc import Callable, Iterable, Mapping
 
-from cudadoctor.changes import files
 from cudadoctor.errors import StepFailed
 from cudadoctor.facts.system import JOB_VARIABLES, System
-from cudadoctor.places import variables_file
+from cudadoctor.host import files
 from cudadoctor.steps import SetVariable
+from cudadoctor.support.places import variables_file
 
 Reader = Callable[[str], "str | None"]
 HEADING = "# Written by cudadoctor. `cudadoctor undo` takes its lines back.\n"

@@ -6,12 +6,12 @@ import os
 import re
 import shlex
 
-from cudadoctor.changes import files
-from cudadoctor.changes.privilege import attempt
 from cudadoctor.changes.shells import environment_file, fish_quote
 from cudadoctor.facts.system import System
-from cudadoctor.places import config_folder
+from cudadoctor.host import files
+from cudadoctor.host.privilege import attempt
 from cudadoctor.steps import Tell
+from cudadoctor.support.places import config_folder
 
 MARK = "# added by cudadoctor"
 LEAVES = r"(return|exit)( +\d+)? *;? *(#.*)?$|exec +(?![\d{]\w*}?[<>]|[<>&])"  # exec with only redirections goes on

@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from shlex import join
 
-from cudadoctor.changes import files, packages, registry
+from cudadoctor.changes import packages, registry
 from cudadoctor.changes.journal import Entry, Journal
-from cudadoctor.changes.privilege import attempt, run
 from cudadoctor.errors import StepFailed
+from cudadoctor.host import files
+from cudadoctor.host.privilege import attempt, run
 
 
 def describe(entry: Entry) -> str:

@@ -3,7 +3,7 @@
 from typing import NamedTuple, Optional
 
 from cudadoctor.facts.system import Line
-from cudadoctor.versions import Version
+from cudadoctor.support.versions import Version
 
 
 class Card(NamedTuple):

@@ -1,15 +1,18 @@
 """The project in the current folder, and the CUTLASS that it would use. No file's contents are kept."""
 
-from typing import NamedTuple, Optional
+from typing import Literal, NamedTuple, Optional
 
 from cudadoctor.facts.system import Line
-from cudadoctor.versions import Version, dotted
+from cudadoctor.support.versions import Version, dotted
+
+CutlassOrigin = Literal["project", "clone", "pip", "system"]  # a project has a submodule or a copy inside it
+Editor = Literal["vscode", "clangd"]
 
 
 class Cutlass(NamedTuple):
     root: str
     version: Version = ()  # empty before it had a version.h
-    origin: str = "clone"  # project (a submodule or a copy inside it), clone, pip or system
+    origin: CutlassOrigin = "clone"
     includes: tuple[str, ...] = ()
 
     def __str__(self) -> str:
@@ -50,7 +53,7 @@ class BuildFile(NamedTuple):
 
 class EditorFile(NamedTuple):
     path: str
-    editor: str  # vscode or clangd
+    editor: Editor
     dead: tuple[str, ...] = ()  # the toolkit's paths in it that are gone
     live: tuple[str, ...] = ()  # the real paths of the others
     silent: bool = False  # it says nothing of CUDA, in a project that has CUDA sources

@@ -1,10 +1,12 @@
 """The user's Python environment, and the GPU frameworks in it."""
 
-from typing import NamedTuple, Optional
+from typing import Literal, NamedTuple, Optional
 
 from cudadoctor.facts.driver import Library
-from cudadoctor.versions import Version, dotted
+from cudadoctor.support.versions import Version, dotted
 
+Accelerator = Literal["CUDA", "CPU", "ROCm", "XPU", ""]  # empty when the files do not tell
+EnvironmentKind = Literal["venv", "conda", "system"]
 TITLES = {"torch": "PyTorch", "jax": "JAX", "tensorflow": "TensorFlow", "cupy": "CuPy", "onnxruntime": "ONNX Runtime"}
 
 
@@ -50,7 +52,7 @@ class Companion(NamedTuple):
 class Framework(NamedTuple):
     name: str  # a key of TITLES, which is the name that it is imported by
     version: str
-    build: str = ""  # CUDA, CPU, ROCm or XPU; empty when its files do not tell
+    build: Accelerator = ""
     cuda: Version = ()  # the release that it was built with, or only the major number
     site: str = ""  # the folder that holds it
     package: str = ""  # the distribution's name
@@ -78,7 +80,7 @@ class Python(NamedTuple):
     frameworks: tuple[Framework, ...] = ()
     version: Version = ()
     prefix: str = ""
-    kind: str = "system"  # venv, conda or system
+    kind: EnvironmentKind = "system"
     locked: str = ""  # why nothing may be installed into it
     packages: dict[str, Package] = {}
     overlaps: tuple[Overlap, ...] = ()

@@ -1,9 +1,10 @@
 """The operating system, the user, and the sources of packages."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from cudadoctor.versions import Version
+from cudadoctor.support.versions import Version
 
+Platform = Literal["linux", "wsl", "jetson", "macos", "windows"]
 JOB_VARIABLES = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID")  # one is set inside a scheduler's job
 
 
@@ -18,8 +19,15 @@ class Line(NamedTuple):
         return f"{self.path}, line {self.number}: {self.text}"
 
 
+class Interpreter(NamedTuple):
+    """The Python that cudadoctor itself runs in, which installs wheels into folders of cudadoctor's own."""
+
+    path: str = "python3"
+    has_pip: bool = True
+
+
 class System(NamedTuple):
-    platform: str = "linux"  # linux, wsl, jetson, macos or windows
+    platform: Platform = "linux"
     name: str = "Linux"
     distros: tuple[str, ...] = ()  # the distribution's id, then the ones that it derives from
     release: str = ""
@@ -35,10 +43,15 @@ class System(NamedTuple):
     env: dict[str, str] = {}  # only the variables that matter to CUDA
     programs: dict[str, str] = {}  # the paths of those that a repair may call
     assignments: tuple[Line, ...] = ()  # where start-up files set those variables, as NAME=VALUE
+    interpreter: Interpreter = Interpreter()
 
     @property
     def library_variable(self) -> str:
         return {"macos": "DYLD_LIBRARY_PATH", "windows": "PATH"}.get(self.platform, "LD_LIBRARY_PATH")
+
+    @property
+    def can_be_root(self) -> bool:
+        return self.root or "sudo" in self.programs
 
 
 class AptSource(NamedTuple):

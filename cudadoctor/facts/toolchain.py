@@ -1,9 +1,12 @@
 """Toolkits, host compilers and the tools around them."""
 
-from typing import NamedTuple, Optional
+from typing import Literal, NamedTuple, Optional
 
-from cudadoctor.versions import Version, dotted
+from cudadoctor.support.versions import Version, dotted
 
+Layout = Literal["nvidia", "runfile", "distro", "conda", "pip", "hpc-sdk"]
+CompilerFamily = Literal["gcc", "clang", "apple-clang", "msvc", ""]  # empty for any other
+Stage = Literal["build", "run"]
 DEFAULT_LINK = "/usr/local/cuda"
 
 
@@ -11,7 +14,7 @@ class Toolkit(NamedTuple):
     root: str
     nvcc: str
     version: Version
-    layout: str = "nvidia"  # nvidia, runfile, distro, conda, pip or hpc-sdk
+    layout: Layout = "nvidia"
     architectures: tuple[int, ...] = ()  # that it builds machine code for
     include: str = ""
     lib: str = ""
@@ -44,7 +47,7 @@ class Toolkit(NamedTuple):
 
 class Compiler(NamedTuple):
     path: str
-    family: str  # gcc, clang, apple-clang, msvc, or empty for any other
+    family: CompilerFamily
     version: Version = ()
     cxx: bool = True  # it can compile C++
     libstdcxx: Version = ()
@@ -108,6 +111,6 @@ class Trial(NamedTuple):
     """One real attempt of `check --deep`."""
 
     name: str  # "default" and "native" for nvcc's targets, "ptx" for the driver alone, or a framework's name
-    stage: str  # how far it came: build or run
+    stage: Stage  # how far it came
     passed: bool
     output: str = ""

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from cudadoctor.versions import Version, dotted, version
+from cudadoctor.support.versions import Version, dotted, version
 
 ABILITIES = ("build", "run", "python", "nsight", "cutlass")
 

@@ -6,11 +6,11 @@ import os
 import re
 from collections.abc import Iterator
 
+from cudadoctor.compat.targets import NVCC_TARGET, from_setting
 from cudadoctor.facts.project import BuildFile, Cache
 from cudadoctor.facts.system import Line
-from cudadoctor.host import Host
+from cudadoctor.host.machine import Host
 from cudadoctor.probes.project import FILE_LIMIT, program, some_names
-from cudadoctor.targets import NVCC_TARGET, from_setting
 
 MOST_CACHES = 16
 OPENS = r"(?i)(?:if|ifn?eq|ifn?def|case|for|foreach|while|function|macro|define)\b|\w+ ?\(\) ?\{"

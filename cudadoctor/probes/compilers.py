@@ -7,16 +7,16 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from cudadoctor.compat.compilers import compiles_with
 from cudadoctor.errors import Unanswered
 from cudadoctor.facts.toolchain import Compiler, Toolchain
-from cudadoctor.fit import compiles_with
-from cudadoctor.host import Host
-from cudadoctor.places import data_folder
+from cudadoctor.host.machine import Host
 from cudadoctor.probes.dialects import dialect
 from cudadoctor.probes.loader import TRIPLE
 from cudadoctor.probes.packages import gcc_versions_offered
 from cudadoctor.probes.toolkit import CLASHING_MATH, SYSTEM_HEADERS, option_values
-from cudadoctor.versions import version
+from cudadoctor.support.places import data_folder
+from cudadoctor.support.versions import version
 
 CXX_NAME = r"(?:\w+-conda-linux-gnu-)?(?:g|clang)\+\+(?:-?\d+)?"
 
@@ -88,7 +88,15 @@ def inspect(host: Host, path: str, flags: Sequence[str] = ()) -> Compiler:
         cxx, libstdcxx = not folders or bool(host.find("cmath", folders)), version(selected[1]) if selected else ()
     math = host.peek(os.path.join(host.find("bits/mathcalls.h", folders) or "/", "bits/mathcalls.h"))
     declared = tuple(name for name in CLASHING_MATH if f"({name}," in math)
-    return Compiler(path, banner[1], number, cxx, libstdcxx, declared, tuple(map(os.path.normpath, folders)))
+    return Compiler(
+        path,
+        "gcc" if banner[1] == "gcc" else "clang",
+        number,
+        cxx,
+        libstdcxx,
+        declared,
+        tuple(map(os.path.normpath, folders)),
+    )
 
 
 def installed(host: Host) -> Iterator[Compiler]:

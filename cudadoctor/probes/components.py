@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from cudadoctor.facts.system import Line
-from cudadoctor.host import Host
+from cudadoctor.host.machine import Host
 
 ARCHIVE = r"\S*(?:/debian(?:-security)?/?|/debian[\w-]*\.list)(?!\S)"
 

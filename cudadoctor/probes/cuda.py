@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from cudadoctor.errors import Unanswered
 from cudadoctor.facts.driver import Cuda, Gpu, Loader
-from cudadoctor.host import Host
+from cudadoctor.host.machine import Host
+from cudadoctor.host.process import Child
 from cudadoctor.probes.loader import library
-from cudadoctor.process import Child
-from cudadoctor.versions import release_of
+from cudadoctor.support.versions import release_of
 
 
 def probe(host: Host, child: Child | None, loader: Loader) -> Cuda:

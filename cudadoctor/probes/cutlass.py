@@ -6,9 +6,9 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from cudadoctor.facts.project import Cutlass, Submodule
-from cudadoctor.host import Host
-from cudadoctor.places import data_folder
+from cudadoctor.facts.project import Cutlass, CutlassOrigin, Submodule
+from cudadoctor.host.machine import Host
+from cudadoctor.support.places import data_folder
 
 HEADER = "include/cutlass/cutlass.h"
 INCLUDES = ("include", "tools/util/include", "examples/common")
@@ -41,11 +41,11 @@ def submodule(host: Host, repository: str) -> Submodule | None:
 
 def places(
     host: Host, folders: Sequence[str], pinned: str, site_packages: Callable[[], Sequence[str]]
-) -> Iterator[tuple[str, str]]:
+) -> Iterator[tuple[str, CutlassOrigin]]:
     yield pinned, "project"
     yield from ((host.env.get(name, ""), "clone") for name in VARIABLES)
     for folder in folders:
-        origin = "clone" if folder == host.home else "project"
+        origin: CutlassOrigin = "clone" if folder == host.home else "project"
         yield folder, origin
         yield from ((os.path.join(folder, parent, "cutlass"), origin) for parent in VENDORED)
         yield os.path.join(folder, "build/_deps/cutlass-src"), "project"
@@ -64,7 +64,7 @@ def find(host: Host, folders: Sequence[str], pinned: str, site_packages: Callabl
     return None
 
 
-def inspect(host: Host, root: str, origin: str) -> Cutlass:
+def inspect(host: Host, root: str, origin: CutlassOrigin) -> Cutlass:
     """Older releases state their version only in CMakeLists.txt."""
     header = host.peek(os.path.join(root, "include/cutlass/version.h"), 1 << 14)
     numbers = re.findall(r"#define CUTLASS_(?:MAJOR|MINOR|PATCH) +([0-9]{1,4})", header)

@@ -5,16 +5,15 @@ from __future__ import annotations
 import os
 import re
 
-from cudadoctor.editors import is_toolkit_path
-from cudadoctor.editors.formats import configuration_index, own_part
-from cudadoctor.facts.project import EditorFile
-from cudadoctor.host import Host
+from cudadoctor.compat.editors import configuration_index, is_toolkit_path, own_part
+from cudadoctor.facts.project import Editor, EditorFile
+from cudadoctor.host.machine import Host
 from cudadoctor.probes.project import FILE_LIMIT, some_names
 
 DELEGATING = ("compileCommands", "configurationProvider")  # the build tells the editor its include paths
 
 
-def inspect(host: Host, folder: str, name: str, editor: str) -> EditorFile:
+def inspect(host: Host, folder: str, name: str, editor: Editor) -> EditorFile:
     """Settings that several machines share list several places, so a kind of path is dead only when all of it is."""
     path = os.path.join(folder, name)
     text = host.peek(path, FILE_LIMIT)
@@ -33,7 +32,7 @@ def inspect(host: Host, folder: str, name: str, editor: str) -> EditorFile:
 
 def vscode_paths(text: str, platform: str) -> tuple[list[list[str]], bool]:
     """The paths by kind, and whether they are all that the editor has to go on."""
-    from cudadoctor.editors.jsonc import Document, Malformed
+    from cudadoctor.support.jsonc import Document, Malformed
 
     try:
         settings = Document(text)

@@ -7,7 +7,7 @@ import struct
 from typing import NamedTuple
 
 from cudadoctor.errors import Unanswered
-from cudadoctor.host import Host
+from cudadoctor.host.machine import Host
 
 MAGIC = b"\x7fELF\x02\x01"  # 64 bits, little-endian: every platform that CUDA runs on
 SECTION = struct.Struct("<I20xQQ24x")  # name, offset, size

@@ -6,9 +6,9 @@ import os
 from contextlib import suppress
 
 from cudadoctor.errors import Unanswered
-from cudadoctor.host import Host
-from cudadoctor.process import Child, Forked
-from cudadoctor.start import forked
+from cudadoctor.host.fork import forked
+from cudadoctor.host.machine import Host
+from cudadoctor.host.process import Child, Forked
 
 
 def relative_libcuda(host: Host) -> bool:

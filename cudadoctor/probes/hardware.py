@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from cudadoctor.facts.driver import Card, Hardware
-from cudadoctor.host import Host
+from cudadoctor.host.machine import Host
 
 PCI = "/sys/bus/pci/devices"
 

@@ -9,7 +9,7 @@ import stat
 from collections.abc import Callable, Iterator
 
 from cudadoctor.facts.driver import Cuda, Hardware, Kernel, Module, Node
-from cudadoctor.host import Host
+from cudadoctor.host.machine import Host
 from cudadoctor.probes.hardware import PCI
 from cudadoctor.probes.packages import driver_packages
 from cudadoctor.probes.system import container, jetson

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from cudadoctor.errors import Unanswered
 from cudadoctor.facts.driver import Library, Loader
 from cudadoctor.facts.system import Line
-from cudadoctor.host import Host
+from cudadoctor.host.machine import Host
 
 NAME = (
     r"lib(?:cuda|nvidia-ml|cudart|cudnn\w*|cublas\w*|cufft|curand|cusolver|cusparse\w*|nvJitLink|nvrtc|nccl)\.so[.\d]*"

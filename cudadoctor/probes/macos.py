@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 
 from cudadoctor.facts.driver import Card, Cuda, Hardware, Library, Loader
 from cudadoctor.facts.system import System
-from cudadoctor.host import Host
-from cudadoctor.places import variables_file
+from cudadoctor.host.machine import Host
 from cudadoctor.probes.system import assignments, common
+from cudadoctor.support.places import variables_file
 
 CLANGS = ("usr/bin/clang", "Toolchains/XcodeDefault.xctoolchain/usr/bin/clang")
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from cudadoctor.facts.driver import Kernel, Module
 from cudadoctor.facts.system import Line
-from cudadoctor.host import Host
+from cudadoctor.host.machine import Host
 
 MODULE_FILE = r"(?m)^(?:\S*/)?nvidia(?:-current|-tesla|-legacy)?(?:-\d+x*)?(?:-open)?\.ko[.\w]*(?=:)"
 BLACKLIST = r"\s*(blacklist\s+nvidia(-current)?|alias\s+nvidia\s+off|install\s+nvidia\s+\S*/(false|true))\s*(#.*)?"

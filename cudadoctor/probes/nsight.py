@@ -8,9 +8,9 @@ from contextlib import suppress
 
 from cudadoctor.errors import Unanswered
 from cudadoctor.facts.toolchain import EclipseApp, Java, Nsight, Toolchain
-from cudadoctor.host import Host
-from cudadoctor.places import data_folder
-from cudadoctor.versions import version
+from cudadoctor.host.machine import Host
+from cudadoctor.support.places import data_folder
+from cudadoctor.support.versions import version
 
 APPS = {"nsight": "Nsight Eclipse Edition", "nvvp": "The Visual Profiler"}
 DEBIAN_FOLDERS = {"nsight": "/usr/lib/nvidia-nsight", "nvvp": "/usr/lib/nvidia-visual-profiler"}

@@ -4,16 +4,8 @@ from __future__ import annotations
 
 import re
 
-from cudadoctor.host import Host
-
-DRIVER_PACKAGE = re.compile(
-    r"(?:cuda-drivers|libcuda1|libnvidia-(?:compute|ml1)|linux-modules-nvidia|(?:a?kmod-|xorg-x11-drv-)nvidia"
-    r"|nvidia-(?:driver|dkms|open(?!cl-dev|jdk)|kernel|utils|headless|compute-utils|fabric|smi|tesla|lts|\d+xx))[\w.+-]*|nvidia"
-)
-
-
-def is_driver_package(name: str) -> bool:
-    return bool(DRIVER_PACKAGE.fullmatch(name)) and not re.search(r"pinning|assistant|local-repo|kernel-common$", name)
+from cudadoctor.compat.drivers import is_driver_package
+from cudadoctor.host.machine import Host
 
 
 def driver_packages(host: Host) -> dict[str, str]:

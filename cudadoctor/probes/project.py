@@ -6,18 +6,18 @@ import os
 from collections.abc import Callable, Sequence
 
 from cudadoctor.errors import Unanswered
-from cudadoctor.facts.project import Program, Project
+from cudadoctor.facts.project import Editor, Program, Project
 from cudadoctor.facts.python import Python
 from cudadoctor.facts.wants import Wants
-from cudadoctor.host import Host
+from cudadoctor.host.machine import Host
 from cudadoctor.probes import cutlass
-from cudadoctor.versions import Version, version
+from cudadoctor.support.versions import Version, version
 
 FILE_LIMIT = 1 << 18  # of a project's file, only this much is read
 FOLDER_LIMIT = 1 << 16  # a folder whose own listing is larger than this is not listed
 MOST_NAMES = 300
 BUILD_FILES = ("CMakeLists.txt", "Makefile", "makefile", "GNUmakefile", "build.sh", "compile.sh")
-EDITOR_FILES = {".vscode/c_cpp_properties.json": "vscode", ".clangd": "clangd"}
+EDITOR_FILES: dict[str, Editor] = {".vscode/c_cpp_properties.json": "vscode", ".clangd": "clangd"}
 
 
 def probe(host: Host, wants: Wants, python: Callable[[], Python]) -> Project:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from cudadoctor.facts.driver import Loader
 from cudadoctor.facts.python import Python
-from cudadoctor.host import Host
+from cudadoctor.host.machine import Host
 from cudadoctor.probes.python_environment import environment
 from cudadoctor.probes.python_packages import installed, overlaps
 

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterable, Iterator
 
 from cudadoctor.errors import BadInput, Unanswered
-from cudadoctor.facts.python import Python
-from cudadoctor.host import Host
-from cudadoctor.versions import version
+from cudadoctor.facts.python import EnvironmentKind, Python
+from cudadoctor.host.machine import Host
+from cudadoctor.support.versions import version
 
 COMMANDS = ("python3", "python")
 QUESTION = (  # Python 2 can answer it too
@@ -127,8 +127,8 @@ def asked(host: Host, executable: str) -> Python:
 
 def described(host: Host, executable: str, prefix: str, release: str, landmark: str, sites: Iterable[str]) -> Python:
     """`landmark` is the standard library's os.py."""
-    marks = {"pyvenv.cfg": "venv", "conda-meta": "conda"}
-    kind = next((kind for mark, kind in marks.items() if host.exists(f"{prefix}/{mark}")), "system")
+    marks: dict[str, EnvironmentKind] = {"pyvenv.cfg": "venv", "conda-meta": "conda"}
+    kind: EnvironmentKind = next((kind for mark, kind in marks.items() if host.exists(f"{prefix}/{mark}")), "system")
     managed = kind != "venv" and host.exists(f"{os.path.dirname(landmark)}/EXTERNALLY-MANAGED")
     return Python(executable, tuple(sites), (), version(release)[:2], prefix, kind, "is externally managed" * managed)
 

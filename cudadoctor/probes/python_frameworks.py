@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from cudadoctor.facts.python import Companion, Framework, Package, Python
-from cudadoctor.host import Host
-from cudadoctor.knowledge import table
+from cudadoctor.compat.frameworks import providers, site_of
+from cudadoctor.facts.python import Accelerator, Companion, Framework, Package, Python
+from cudadoctor.host.machine import Host
 from cudadoctor.probes.elf import read_elf, section
-from cudadoctor.probes.python_packages import providers, requirement, site_of
-from cudadoctor.versions import Version, version
+from cudadoctor.probes.python_packages import requirement
+from cudadoctor.support.tables import table
+from cudadoctor.support.versions import Version, version
 
 
 def frameworks(host: Host, python: Python) -> Iterator[Framework]:
@@ -59,7 +60,7 @@ def torch(host: Host, python: Python) -> Framework | None:
         return None
     cuda = version(assigned(source, "cuda"))[:2] or tagged(number)
     cpu = "+cpu" in number or re.search(r"^cuda\b.*= *None", source, re.M)
-    other = "ROCm" if assigned(source, "hip") else "XPU" if "+xpu" in number else "CPU" if cpu else ""
+    other: Accelerator = "ROCm" if assigned(source, "hip") else "XPU" if "+xpu" in number else "CPU" if cpu else ""
     listed = torch_architectures(host, f"{site}/torch/lib/libtorch_python.so") if cuda and site else ""
     companions = [python.packages[name] for name in ("torchvision", "torchaudio") if name in python.packages]
     return Framework("torch", number.partition("+")[0], other, cuda, site, "torch")._replace(
@@ -137,7 +138,7 @@ def cupy(host: Host, python: Python) -> Framework | None:
     named = re.fullmatch(r"cupy-cuda([0-9]+)([0-9x])", package.name)
     pinned = host.glob(python.prefix, "conda-meta/cuda-version-*.json") if package.name == "cupy" else ()
     cuda = version(f"{named[1]}.{named[2]}" if named else pinned[0].rpartition("/")[2] if pinned else "")
-    build = "ROCm" if "rocm" in package.name else "CUDA"
+    build: Accelerator = "ROCm" if "rocm" in package.name else "CUDA"
     return Framework("cupy", package.version, build, cuda, site_of(package), package.name)
 
 

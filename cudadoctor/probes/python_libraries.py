@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 from cudadoctor.facts.driver import Library, Loader
 from cudadoctor.facts.python import Framework, Loaded, Package, Python
 from cudadoctor.facts.toolchain import DEFAULT_LINK
-from cudadoctor.host import Host
+from cudadoctor.host.machine import Host
 from cudadoctor.probes.elf import Elf, read_elf, section
 from cudadoctor.probes.loader import SYSTEM_FOLDERS
 from cudadoctor.probes.python_packages import requirement
-from cudadoctor.versions import Version, version
+from cudadoctor.support.versions import Version, version
 
 WHEELS = {  # the libraries that are followed, and the wheel that brings each
     "cudart": "cuda-runtime",

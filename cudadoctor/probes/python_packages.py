@@ -7,16 +7,12 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations
 
+from cudadoctor.compat.frameworks import providers, site_of
 from cudadoctor.facts.python import Overlap, Package
-from cudadoctor.host import Host
-from cudadoctor.versions import version
+from cudadoctor.host.machine import Host
+from cudadoctor.support.versions import version
 
 STEMS = ("torch", "jax", "tensorflow", "tf_nightly", "cupy", "onnxruntime", "nvidia", "pip-")
-RIVALS = {  # the distributions that install one and the same module
-    "cupy": r"cupy(-cuda\w+|-rocm[-\d]+)?",
-    "onnxruntime": r"onnxruntime(-gpu|-openvino|-directml|-rocm|-training)?",
-    "tensorflow": r"(tensorflow|tf-nightly)(-gpu|-cpu|-intel|-rocm|-cpu-aws|-aarch64|-macos)?",
-}
 SHARED_FOLDERS = ("nvidia-cudnn-cu", "nvidia-nccl-cu")  # their files have the same names for every CUDA
 
 
@@ -30,17 +26,6 @@ def installed(host: Host, sites: Iterable[str]) -> dict[str, Package]:
             name = name.lower().replace("_", "-")
             packages.setdefault(name, Package(name, number, os.path.join(site, entry)))
     return packages
-
-
-def providers(packages: Mapping[str, Package], module: str) -> list[Package]:
-    """The distributions of a module, in the first folder that has one."""
-    found = [package for name, package in packages.items() if name.startswith(("tf-", module))]
-    found = [package for package in found if re.fullmatch(RIVALS[module], package.name)]
-    return sorted(package for package in found if site_of(package) == site_of(found[0]))
-
-
-def site_of(package: Package) -> str:
-    return os.path.dirname(package.info)
 
 
 def requirement(host: Host, package: Package, name: str, operators: str = "==|>=") -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from cudadoctor.errors import Unanswered
 from cudadoctor.facts.system import AptSource, CdiSpec, Line, Sources
-from cudadoctor.host import Host
+from cudadoctor.host.machine import Host
 from cudadoctor.probes.components import components
 
 NVIDIA_URL = r"https?://(?:developer\.download\.nvidia\.(?:com|cn)|nvidia\.github\.io)/\S+"

@@ -10,9 +10,9 @@ from typing import Any, Generic, TypeVar
 from cudadoctor.errors import BadInput, Unanswered
 from cudadoctor.facts import Facts
 from cudadoctor.facts.wants import Wants
-from cudadoctor.host import Host
+from cudadoctor.host.machine import Host
+from cudadoctor.host.process import Child
 from cudadoctor.probes import cuda, hardware, kernel, loader, nsight, project, python, sources, system, toolchain
-from cudadoctor.process import Child
 
 T = TypeVar("T")
 # Threads that run together trade the interpreter at every system call, which doubles their cost. So each probe

@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from cudadoctor.facts.system import JOB_VARIABLES, Line, System
-from cudadoctor.host import Host
-from cudadoctor.knowledge import table
-from cudadoctor.versions import version
+from cudadoctor.facts.system import JOB_VARIABLES, Interpreter, Line, System
+from cudadoctor.host.machine import Host
+from cudadoctor.support.tables import table
+from cudadoctor.support.versions import version
 
 VARIABLES = (
     *("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH"),
@@ -44,6 +44,7 @@ def common(host: Host, user: str = "") -> System:
         env={name: host.env[name] for name in VARIABLES if name in host.env},
         programs={name: path for name in PROGRAMS if (path := host.admin_tool(name)) and usable(host, name, user)},
         assignments=tuple(assignments(host)),
+        interpreter=Interpreter(host.interpreter, host.has_module("pip")),
     )
 
 

@@ -10,11 +10,11 @@ from contextlib import suppress
 
 from cudadoctor.errors import Unanswered
 from cudadoctor.facts.toolchain import DEFAULT_LINK, Toolchain, Toolkit
-from cudadoctor.host import Host
-from cudadoctor.places import data_folder
+from cudadoctor.host.machine import Host
 from cudadoctor.probes.compilers import with_compilers
 from cudadoctor.probes.dialects import dialect
 from cudadoctor.probes.toolkit import inspect
+from cudadoctor.support.places import data_folder
 
 HOME_VARIABLES = ("CUDA_HOME", "CUDA_PATH")
 WHEELS = "lib/python3*/site-packages/nvidia/cu1*/bin/nvcc"

@@ -7,11 +7,11 @@ import re
 from collections.abc import Sequence
 
 from cudadoctor.errors import Unanswered
-from cudadoctor.facts.toolchain import Toolkit
-from cudadoctor.host import Host
+from cudadoctor.facts.toolchain import Layout, Toolkit
+from cudadoctor.host.machine import Host
 from cudadoctor.probes.dialects import dialect
 from cudadoctor.probes.loader import SYSTEM_FOLDERS, TRIPLE
-from cudadoctor.versions import Version, version
+from cudadoctor.support.versions import Version, version
 
 SYSTEM_HEADERS = ("/usr/local/include", "/usr/include")
 TOOLS = ("cicc", "ptxas", "cudafe++", "fatbinary", "nvlink")
@@ -165,7 +165,7 @@ def compiler_limits(header: str) -> dict[str, tuple[int, int]]:
     return limits
 
 
-def layout(host: Host, root: str) -> str:
+def layout(host: Host, root: str) -> Layout:
     if re.search(r"\bnvidia[/\\]cu\d+$", root):
         return "pip"
     if host.exists(f"{root}/conda-meta"):

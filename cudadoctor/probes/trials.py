@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from cudadoctor.compat.toolkits import architecture_flags
 from cudadoctor.errors import Unanswered
 from cudadoctor.facts import Facts
-from cudadoctor.facts.toolchain import Trial
-from cudadoctor.fit import architecture_flags
-from cudadoctor.host import Host, script_source
-from cudadoctor.process import Child
+from cudadoctor.facts.toolchain import Stage, Trial
+from cudadoctor.host.machine import Host, script_source
+from cudadoctor.host.process import Child
 
 PATIENCE = 8  # a trial may take this many times the ordinary timeout
 PROGRAM = r"""
@@ -82,7 +82,7 @@ def build_and_run(host: Host, facts: Facts, program: str, flags: Sequence[str]) 
     return outcome(name, "run", lambda: host.start([program])) if built.passed and facts.cuda.starts else built
 
 
-def outcome(name: str, stage: str, start: Callable[[], Child]) -> Trial:
+def outcome(name: str, stage: Stage, start: Callable[[], Child]) -> Trial:
     try:
         code, text = start().output()
     except Unanswered as failure:

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 from cudadoctor.facts.driver import Card, Cuda, Hardware, Library, Loader
 from cudadoctor.facts.system import System
 from cudadoctor.facts.toolchain import Compiler
-from cudadoctor.host import Host
+from cudadoctor.host.machine import Host
 from cudadoctor.probes.system import common
-from cudadoctor.versions import version
+from cudadoctor.support.versions import version
 
 VIDEO_CONTROLLERS = "(Get-CimInstance Win32_VideoController).PNPDeviceID"
 CXX_WORKLOAD = "Microsoft.VisualStudio.Component.VC.Tools.x86.x64"

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from cudadoctor.compat.drivers import driver_runs, first_branch
+from cudadoctor.compat.gpus import code_runs, gpus
+from cudadoctor.compat.toolkits import release_architectures
 from cudadoctor.facts import Facts
-from cudadoctor.fit import code_runs, driver_runs, first_branch, gpus, release_architectures
-from cudadoctor.knowledge import table
-from cudadoctor.recipes.order import known_releases
-from cudadoctor.versions import Version, dotted
+from cudadoctor.recipes.catalogue import known_releases
+from cudadoctor.support.tables import table
+from cudadoctor.support.versions import Version, dotted
 
 
 class Judge(NamedTuple):

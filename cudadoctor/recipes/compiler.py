@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 
+from cudadoctor.compat.compilers import compiles_with, version_limits
 from cudadoctor.facts import Facts
 from cudadoctor.facts.toolchain import Compiler, Toolkit
-from cudadoctor.fit import compiles_with, limits
-from cudadoctor.places import data_folder
 from cudadoctor.recipes.conda import conda_environment, without_client
+from cudadoctor.recipes.systems import add_flags, install, manager
 from cudadoctor.steps import Fix, Link, Packages, Run, SetVariable, Step, Tell, advice, fix
-from cudadoctor.systems import add_flags, install, manager
-from cudadoctor.versions import dotted, version
+from cudadoctor.support.places import data_folder
+from cudadoctor.support.versions import dotted, version
 
 OLDEST_USEFUL_GCC = 7
 STUDIOS = {2017: 1919, 2019: 1929, 2022: 1949}  # the last _MSC_VER of each
@@ -41,7 +41,7 @@ def on_macos(facts: Facts, toolkit: Toolkit, best: Compiler | None) -> Fix:
 def on_windows(facts: Facts, toolkit: Toolkit, best: Compiler | None) -> Fix:
     """nvcc sets MSVC up by itself, but only with a Visual Studio's newest toolset."""
     if not best:
-        newest = limits(toolkit, "msvc")[1]
+        newest = version_limits(toolkit, "msvc")[1]
         year = next((year for year, last in STUDIOS.items() if newest <= last), 2026)
         return advice(
             f"Install the C++ build tools of Visual Studio {year}, or an older one, beside any that you have."

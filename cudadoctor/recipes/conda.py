@@ -8,8 +8,8 @@ from importlib.machinery import PathFinder
 from shlex import quote
 
 from cudadoctor.facts.system import System
-from cudadoctor.places import data_folder
 from cudadoctor.steps import Packages, Step, WriteFile
+from cudadoctor.support.places import data_folder
 
 CHANNEL = ("--override-channels", "-c", "conda-forge")
 RATTLER = "py-rattler>=0.15,<0.31"  # the conda project's own solver and installer, as a wheel

@@ -5,15 +5,16 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from cudadoctor.compat.drivers import driver_level, driver_runs, driver_version, first_branch
+from cudadoctor.compat.gpus import family
 from cudadoctor.facts import Facts
-from cudadoctor.fit import driver_level, driver_runs, driver_version, family, first_branch
-from cudadoctor.knowledge import table
 from cudadoctor.recipes import repository
+from cudadoctor.recipes.catalogue import Catalogue, Impossible, Order
 from cudadoctor.recipes.driver_packages import Need, Route, routes
-from cudadoctor.recipes.order import Catalogue, Impossible, Order
+from cudadoctor.recipes.systems import manager
 from cudadoctor.steps import REBOOT, Fix, Packages, Run, Step, Tell, advice, fix
-from cudadoctor.systems import manager
-from cudadoctor.versions import Version, version
+from cudadoctor.support.tables import table
+from cudadoctor.support.versions import Version, version
 
 FIRST_OPEN = 515
 UNBOUNDED = 9999

@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from cudadoctor.compat.drivers import driver_version
 from cudadoctor.facts import Facts
-from cudadoctor.fit import driver_version
 from cudadoctor.recipes import repository
-from cudadoctor.recipes.order import Catalogue
+from cudadoctor.recipes.catalogue import Catalogue
+from cudadoctor.recipes.systems import manager
 from cudadoctor.steps import Packages, Run, Step, Tell
-from cudadoctor.systems import manager
-from cudadoctor.versions import version
+from cudadoctor.support.versions import version
 
 
 class Need(NamedTuple):

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from shlex import quote
 
+from cudadoctor.compat.nsight import runs_eclipse
 from cudadoctor.facts import Facts
 from cudadoctor.facts.toolchain import EclipseApp
-from cudadoctor.fit import suits_eclipse
 from cudadoctor.recipes.conda import conda_environment
 from cudadoctor.recipes.repository import debian_components
 from cudadoctor.steps import EditLine, Fix, Packages, Step, advice, fix
@@ -18,7 +18,7 @@ def for_apps(facts: Facts, apps: Sequence[EclipseApp]) -> Fix:
     # A file that everyone reads must not lead into one user's home.
     private = all(app.ini.startswith(f"{system.home}/") or (app.writable and not system.root) for app in apps)
     javas = [java for java in facts.nsight.javas if private or not java.path.startswith(f"{system.home}/")]
-    installed = next((java.path for java in javas if suits_eclipse(facts, java)), "")
+    installed = next((java.path for java in javas if runs_eclipse(facts, java)), "")
     steps, path = ([], installed) if installed else source(facts, private)
     if not path:
         needed = "Java 8, update 151 or older," if facts.system.platform == "macos" else "Java 8"

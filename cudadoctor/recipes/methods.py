@@ -6,14 +6,14 @@ import os
 import sys
 
 from cudadoctor.facts import Facts
-from cudadoctor.facts.toolchain import Toolkit
-from cudadoctor.places import data_folder
+from cudadoctor.facts.toolchain import Layout, Toolkit
 from cudadoctor.recipes import repository
+from cudadoctor.recipes.catalogue import FROM_REPOSITORY, ROOTLESS, Catalogue, Impossible
 from cudadoctor.recipes.conda import conda_environment, has_pip, wheels_in
-from cudadoctor.recipes.order import FROM_REPOSITORY, ROOTLESS, Catalogue, Impossible
+from cudadoctor.recipes.systems import manager
 from cudadoctor.steps import Link, Packages, Redist, Step
-from cudadoctor.systems import manager
-from cudadoctor.versions import Version, dotted
+from cudadoctor.support.places import data_folder
+from cudadoctor.support.versions import Version, dotted
 
 # For each method without root: what compiling needs, and what --libraries adds.
 WHEELS = "nvcc,cudart,cccl,crt,nvvm", ",cublas,cufft,curand,cusolver,cusparse,nvjitlink,nvrtc,nvtx,nvml,profiler"
@@ -89,7 +89,7 @@ def steps_for(method: str, release: Version, facts: Facts, catalogue: Catalogue)
     return [*steps, package], planned(f"/usr/local/cuda-{number}", release)
 
 
-def planned(root: str, release: Version, layout: str = "nvidia", files: str = "") -> Toolkit:
+def planned(root: str, release: Version, layout: Layout = "nvidia", files: str = "") -> Toolkit:
     inner = f"{root}{files}"
     return Toolkit(root, f"{root}/bin/nvcc", release, layout, include=f"{inner}/include", lib=f"{inner}/lib")
 

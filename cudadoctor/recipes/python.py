@@ -7,15 +7,17 @@ from collections.abc import Sequence
 from shlex import quote
 
 from cudadoctor import recipes
+from cudadoctor.compat.drivers import driver_level, driver_runs
+from cudadoctor.compat.frameworks import providers
+from cudadoctor.compat.gpus import code_runs, gpus
+from cudadoctor.compat.toolkits import release_architectures
 from cudadoctor.facts import Facts
 from cudadoctor.facts.python import TITLES, Framework
-from cudadoctor.fit import code_runs, driver_level, driver_runs, gpus, release_architectures
-from cudadoctor.knowledge import table
-from cudadoctor.places import data_folder
-from cudadoctor.probes.python_packages import providers
 from cudadoctor.recipes import python_torch
 from cudadoctor.steps import Fix, Packages, Run, Step, Tell, advice, fix
-from cudadoctor.versions import Version, dotted, version
+from cudadoctor.support.places import data_folder
+from cudadoctor.support.tables import table
+from cudadoctor.support.versions import Version, dotted, version
 
 
 def install(facts: Facts, wanted: Sequence[str], remove: Sequence[str] = (), options: Sequence[str] = ()) -> list[Step]:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from cudadoctor.compat.drivers import driver_runs
+from cudadoctor.compat.gpus import code_runs, gpus
 from cudadoctor.facts import Facts
 from cudadoctor.facts.python import Framework
-from cudadoctor.fit import code_runs, driver_runs, gpus
-from cudadoctor.knowledge import table
-from cudadoctor.versions import Version, dotted, version
+from cudadoctor.support.tables import table
+from cudadoctor.support.versions import Version, dotted, version
 
 
 def between(number: Version, ends: list[str]) -> bool:

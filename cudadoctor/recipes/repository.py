@@ -6,9 +6,9 @@ import os
 import re
 
 from cudadoctor.facts import Facts
-from cudadoctor.recipes.order import Catalogue, Impossible, Installer, Order
+from cudadoctor.recipes.catalogue import Catalogue, Impossible, Installer, Order
+from cudadoctor.recipes.systems import manager
 from cudadoctor.steps import CheckKey, Copy, Download, EditLine, Fix, Packages, Step, WriteFile, advice, fix
-from cudadoctor.systems import manager
 
 PIN = "/etc/apt/preferences.d/cuda-repository-pin-600"
 PIN_WITHOUT_NETWORK = "Package: *\nPin: release l=NVIDIA CUDA\nPin-Priority: 600\n"

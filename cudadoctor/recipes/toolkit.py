@@ -5,16 +5,18 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
+from cudadoctor.compat.compilers import compiles_with
+from cudadoctor.compat.drivers import driver_level, driver_version
+from cudadoctor.compat.toolkits import unsupported_gpus
 from cudadoctor.facts import Facts
 from cudadoctor.facts.toolchain import Toolkit
-from cudadoctor.fit import compiles_with, driver_level, driver_version, unserved
-from cudadoctor.knowledge import table
 from cudadoctor.recipes import compiler, driver, methods, repository
+from cudadoctor.recipes.catalogue import ROOTLESS, Catalogue, Impossible, Order
 from cudadoctor.recipes.choice import Judge, nearest
-from cudadoctor.recipes.order import ROOTLESS, Catalogue, Impossible, Order
+from cudadoctor.recipes.systems import add_flags, manager, use_toolkit
 from cudadoctor.steps import Fix, SetVariable, Step, Tell, advice, fix
-from cudadoctor.systems import add_flags, manager, use_toolkit
-from cudadoctor.versions import Version, dotted, version
+from cudadoctor.support.tables import table
+from cudadoctor.support.versions import Version, dotted, version
 
 NO_TOOLKIT = {
     "macos": "NVIDIA's last toolkit for macOS was 10.2, for macOS 10.13, and no later Mac can run CUDA. "
@@ -75,7 +77,10 @@ def installed(facts: Facts, catalogue: Catalogue, judge: Judge, least: Version) 
         kit
         for kit in facts.toolchain.toolkits
         if kit.release >= least and kit.release[: len(order.release)] == order.release
-        if not kit.missing and not kit.unlinkable and not unserved(facts, kit) and not judge.objection(kit.release)
+        if not kit.missing
+        and not kit.unlinkable
+        and not unsupported_gpus(facts, kit)
+        and not judge.objection(kit.release)
         if not catalogue.lacks_libraries(kit)
     ]
     best = max(good, key=lambda kit: (kit == facts.toolchain.active, kit.version), default=None)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from cudadoctor.engine import Report
+from cudadoctor.engine.summary import areas
+from cudadoctor.engine.verdict import Report
 from cudadoctor.rule import Finding
 from cudadoctor.steps import KINDS, Fix, Step, needs_root
-from cudadoctor.summary import areas
 
 SCHEMA = 1
 

@@ -6,11 +6,11 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from cudadoctor.logs import Reading
+from cudadoctor.engine.logs import Reading
+from cudadoctor.engine.scanner import Match
 from cudadoctor.reports.data import SCHEMA, finding_data
 from cudadoctor.reports.terminal import Page
 from cudadoctor.rule import Finding, Rule
-from cudadoctor.scanner import Match
 
 MOST_LINES = 3
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from shlex import quote
 from typing import Any
 
-from cudadoctor.fleet import WORST_FIRST, Fleet, Group
+from cudadoctor.snapshots.fleet import WORST_FIRST, Fleet, Group
 
 SCHEMA = 1
 SHOWN_GROUPS = 20

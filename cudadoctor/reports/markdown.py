@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 
 from cudadoctor import __version__
-from cudadoctor.engine import Report
-from cudadoctor.summary import areas, details, machine_line
+from cudadoctor.engine.summary import areas, details, machine_line
+from cudadoctor.engine.verdict import Report
 
 ANSWERS = {True: "yes", False: "no", None: "unknown"}
 

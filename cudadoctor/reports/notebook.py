@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from html import escape
 
-from cudadoctor.engine import Report
+from cudadoctor.engine.summary import areas, details, machine_line
+from cudadoctor.engine.verdict import Report
 from cudadoctor.reports.markdown import ANSWERS
 from cudadoctor.rule import Finding
 from cudadoctor.steps import Fix, SetVariable, Step, Tell
-from cudadoctor.summary import areas, details, machine_line
 
 COLOURS = {"ok": "#1a7f37", "error": "#cf222e", "warning": "#9a6700", "unknown": "#9a6700", "info": "#0969da"}
 GREY = "#6e7781"

@@ -10,10 +10,10 @@ from typing import TextIO, Union
 
 from rich.cells import cell_len
 
-from cudadoctor.engine import Report
+from cudadoctor.engine.summary import areas, details, machine_line
+from cudadoctor.engine.verdict import Report
 from cudadoctor.rule import Finding
 from cudadoctor.steps import Fix, Packages, Tell, needs_root, touches_driver
-from cudadoctor.summary import areas, details, machine_line
 
 Part = Union[str, tuple[str, str]]  # text, or text and its style
 COLOURS = {"ok": "green", "error": "red", "warning": "yellow", "unknown": "yellow", "info": "cyan", "absent": "dim"}

@@ -15,7 +15,13 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parents[2]
 OLDEST = ("--python-version", "3.9", "--platform", "any", "--only-binary", ":all:")
 UNUSED = ("bin", "pygments*", "markdown_it*", "mdurl*")  # for parts of rich that cudadoctor never imports
-PRECOMPILED = ("cudadoctor", "rich", "packaging", "tomli")  # the rest is for downloads, which take longer anyway
+PRECOMPILED = (
+    "cudadoctor",
+    "distro",
+    "rich",
+    "packaging",
+    "tomli",
+)  # the rest is for downloads, which take longer anyway
 MAIN = """\
 import sys
 
@@ -24,7 +30,7 @@ if sys.version_info < (3, 9):
     sys.exit(2)
 sys.path.insert(0, sys.path[0] + "/" + sys.implementation.cache_tag)
 
-from cudadoctor.start import main
+from cudadoctor.cli.start import main
 
 main()
 """

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from cudadoctor.changes import registry
-from cudadoctor.host import Host
+from cudadoctor.host.machine import Host
 
 REGISTRY = Path("/var/lib/lab/registry")
 Host.platform = Path("/var/lib/lab/platform").read_text()

@@ -1,0 +1,143 @@
+"""Asks repositories, manifests and package managers what exists, so that a new CUDA needs no new cudadoctor."""
+
+from __future__ import annotations
+
+import gzip
+import re
+import sys
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, cached_property
+
+from cudadoctor.changes.local_catalogue import LocalCatalogue, releases_in
+from cudadoctor.errors import StepFailed
+from cudadoctor.facts.system import System
+from cudadoctor.host.downloads import Absent, read
+from cudadoctor.host.privilege import attempt, run
+from cudadoctor.recipes import methods
+from cudadoctor.recipes.catalogue import Installer, Order
+from cudadoctor.recipes.conda import has_pip
+from cudadoctor.recipes.systems import manager
+from cudadoctor.support.versions import Version, dotted, version
+
+PATIENCE = 8  # seconds
+
+
+def text_at(url: str) -> str:
+    page = read(url, PATIENCE)
+    try:
+        return (gzip.decompress(page) if page.startswith(b"\x1f\x8b") else page).decode(errors="replace")
+    except (OSError, EOFError, zlib.error):
+        raise StepFailed(f"{url} is damaged.") from None
+
+
+class OnlineCatalogue(LocalCatalogue):
+    """Where a source does not answer, `tell` says so and the tables stand in."""
+
+    def __init__(self, system: System, order: Order, tell: Callable[[str], None]) -> None:
+        super().__init__(system, order)
+        self.tell = cache(tell)
+        self.answers: dict[str, list[Version]] = {}
+
+    def releases(self, method: str) -> list[Version]:
+        if method not in self.answers:
+            self.answers[method] = self.ask(method) or super().releases(method)
+        return self.answers[method]
+
+    def ask(self, method: str) -> list[Version]:
+        try:
+            if method in ("apt", "dnf", "zypper"):
+                return releases_in(r"(?:^Package: |<name>)cuda-toolkit-(\d+-\d+)(?:\r?$|<)", self.index)
+            if method == "pip" and has_pip():  # earlier wheels hold no nvcc
+                listing = run([sys.executable, "-I", "-m", "pip", "index", "versions", "cuda-toolkit", "--retries=1"])
+                offered = "".join(re.findall(r"^Available versions:.*", listing, re.M))
+                return [release for release in releases_in(r" (\d+\.\d+)", offered) if release >= (13,)]
+            if method == "winget":
+                return releases_in(r"^(\d+\.\d+)\s*$", run(["winget", "show", "--id", "Nvidia.CUDA", "--versions"]))
+            if method == "conda":
+                return self.in_conda()
+        except StepFailed as failure:
+            self.unanswered(failure)
+        known = super().releases(method) if method == "apt-local" and not self.order.installer else []
+        later = (
+            [release for release in self.updates if release > known[-1] and self.published(release)] if known else []
+        )
+        return sorted(self.updates) if method == "redist" else known + later
+
+    def unanswered(self, failure: StepFailed) -> None:
+        self.tell(f"{str(failure).splitlines()[-1]} The plan goes by cudadoctor's own tables.")
+
+    def in_conda(self) -> list[Version]:
+        """A release's parts reach the channel one by one, so the newest ones count only if they solve."""
+        wanted = self.order.release
+        step = methods.conda_step(wanted, self)
+        listing = run([step.program, "search", "--json", *step.options, "cuda-nvcc-impl"])
+        found = releases_in(r'"version": "(\d+\.\d+)', listing)
+        while found and (len(wanted) < 2 or wanted >= found[-1]):
+            if not attempt([*methods.conda_step(found[-1], self).commands()[0], "--dry-run", "-y"])[0]:
+                break
+            found.pop()
+        return found
+
+    @cached_property
+    def index(self) -> str:
+        """The list of the packages in NVIDIA's repository."""
+        try:
+            if manager(self.system) == "apt":
+                with suppress(Absent):
+                    return text_at(f"{self.url}/Packages.gz")
+                return text_at(f"{self.url}/Packages")
+            primary = re.search(r'href="(repodata/[^"]*primary\.xml[^"]*)"', text_at(f"{self.url}/repodata/repomd.xml"))
+            return text_at(f"{self.url}/{primary[1]}") if primary else ""
+        except StepFailed as failure:
+            self.unanswered(failure)
+            return ""
+
+    def branches(self) -> list[int]:
+        """Of the branches there, those in support and those newer than the tables."""
+        pattern = r'^Package: nvidia-driver-pinning-(\d{3})\r?$|<name>nvidia-open</name>[^"]*"\d+" ver="(\d{3})\.'
+        found = {int(deb or rpm) for deb, rpm in re.findall(pattern, self.index if self.repository else "", re.M)}
+        supported = self.table["driver"]["branches"]
+        lasting = [branch for branch in found if branch in supported or branch > max(supported)]
+        return lasting or [*found] or super().branches()
+
+    @cached_property
+    def updates(self) -> dict[Version, str]:
+        """Each release's last update, from the list of manifests."""
+        try:
+            names = re.findall(r"redistrib_(\d+\.\d+\.\d+)\.json", text_at(f"{self.order.base}/redist/"))
+        except StepFailed:  # a mirror need not list its folders
+            names = []
+        return {version(name)[:2]: name for name in sorted(names, key=version)}
+
+    def update(self, release: Version) -> str:
+        return super().update(release) or self.updates.get(release, "")
+
+    def manifest(self, release: Version) -> str:
+        """Without a list of manifests, the last update that answers."""
+        if release in self.updates:
+            return f"{self.order.base}/redist/redistrib_{self.updates[release]}.json"
+        with suppress(StepFailed):
+            for update in range(version(self.update(release))[-1] + 1, -1, -1):
+                with suppress(Absent):
+                    read(url := f"{self.order.base}/redist/redistrib_{dotted(release)}.{update}.json", PATIENCE)
+                    return url
+        return super().manifest(release)
+
+    def published(self, release: Version) -> Installer | None:
+        """The list of checksums also gives the installer's real name."""
+        guess, folder = super().installer(release), self.release_folder(release)
+        name = rf"{re.escape(guess.package)}_\S+_{'arm64' if self.arch == 'sbsa' else 'amd64'}\.deb"
+        with suppress(Absent):
+            if found := re.search(
+                rf"^([0-9a-f]{{32}})\s+\*?({name})", text_at(f"{folder}/docs/sidebar/md5sum.txt"), re.M
+            ):
+                return guess._replace(source=f"{folder}/local_installers/{found[2]}", checksum=f"md5:{found[1]}")
+        return None
+
+    def installer(self, release: Version) -> Installer:
+        if found := self.order.installer or self.published(release):
+            return found
+        self.tell(f"No checksum is published for the CUDA {dotted(release)} installer, so only HTTPS vouches for it.")
+        return super().installer(release)

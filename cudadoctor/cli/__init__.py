@@ -1,0 +1,1 @@
+"""Start-up, commands and prompts."""

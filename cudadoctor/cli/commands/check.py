@@ -1,0 +1,41 @@
+"""Name what is wrong with CUDA on this machine. Writes nothing, needs no root and uses no network."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import sys
+
+from cudadoctor.cli.options import add_request_options, request_of
+from cudadoctor.doctor import examine
+
+EXAMPLES = """\
+  cudadoctor check                     what works, what does not, and why
+  cudadoctor check --need run          in a script: fail only if CUDA programs cannot run
+  cudadoctor check --deep              also build and launch a real kernel
+  cudadoctor check --markdown          to paste into a bug report, without personal details
+  cudadoctor check --from their.json   judge somebody else's snapshot"""
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    forms = parser.add_mutually_exclusive_group()
+    forms.add_argument("--json", dest="form", action="store_const", const="data", help="for scripts")
+    forms.add_argument("--markdown", dest="form", action="store_const", const="markdown", help="for bug reports")
+    parser.add_argument("-v", "--verbose", action="store_true", help="show every toolkit, variable and note")
+    parser.add_argument("--deep", action="store_true", help="also compile, link and launch a kernel")
+    parser.add_argument("--strict", action="store_true", help="fail on warnings too")
+    add_request_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    form = f"cudadoctor.reports.{args.form or 'terminal'}"
+    request = request_of(args)._replace(deep=args.deep, anonymous=args.form == "markdown")
+
+    def load_report() -> None:
+        module = importlib.import_module(form)
+        if not args.form:
+            module.painter(sys.stdout)
+
+    report = examine(request, meanwhile=load_report)
+    importlib.import_module(form).show(report, args.verbose)
+    return int(report.status == "error" or (args.strict and report.status == "warning"))

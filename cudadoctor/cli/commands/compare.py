@@ -1,0 +1,42 @@
+"""Show what differs between two snapshots, or sort many into groups and name the odd ones."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+
+from cudadoctor.cli.options import add_verdict_options, path
+from cudadoctor.doctor import Request
+from cudadoctor.reports.fleets import fleet_data, lines
+from cudadoctor.reports.markdown import printable
+from cudadoctor.snapshots.fleet import gather
+
+EXAMPLES = """\
+  cudadoctor compare mine.json yours.json    why it works on mine
+  cudadoctor compare snapshots/              a fleet: every .json file in the folder
+  cudadoctor compare --json snapshots/       for scripts: see `odd`, `faulty` and `damaged`
+
+The exit status is 1 when a machine has an error, and 2 when a file is damaged; the other files still count."""
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", metavar="FILE", type=path, nargs="+", help="a snapshot, or a folder of them")
+    parser.add_argument("--json", action="store_true", help="for scripts")
+    parser.add_argument("-v", "--verbose", action="store_true", help="show every group, file and trait")
+    add_verdict_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    request = Request(need=tuple(args.need), ignore=tuple(args.ignore), rules=tuple(args.rules))
+    fleet = gather(args.files, request)
+    if args.json:
+        json.dump(fleet_data(fleet), sys.stdout, indent=2)
+        print()
+    else:
+        for line in lines(fleet, args.verbose):
+            print(printable(line))
+    sys.stdout.flush()
+    for reason in fleet.damaged.values():
+        print(f"cudadoctor: left out: {printable(reason)}", file=sys.stderr)
+    return 2 if fleet.damaged else int(any(group.status == "error" for group in fleet.groups))

@@ -1,0 +1,72 @@
+"""Print the variables that repair the current shell or script. No file is touched."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shlex
+import sys
+from collections.abc import Iterator, Mapping
+
+from cudadoctor.changes.shells import changed, fish_quote, for_new_shell
+from cudadoctor.cli.options import add_request_options, request_of
+from cudadoctor.doctor import examine
+from cudadoctor.errors import BadInput
+from cudadoctor.host.machine import Host
+from cudadoctor.steps import SetVariable
+
+EXAMPLES = """\
+  eval "$(cudadoctor env)"                                             bash or zsh
+  cudadoctor env --shell fish | source                                 fish
+  cudadoctor env --shell powershell | Out-String | Invoke-Expression   PowerShell"""
+SHELLS = ("bash", "zsh", "sh", "fish", "powershell")
+MOST_ROUNDS = 8
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--shell", type=str.lower, choices=SHELLS, help="default: the shell that runs this command")
+    add_request_options(parser)
+
+
+def calling_shell() -> str:
+    """$SHELL would not do: a fish user's bash script needs bash's syntax."""
+    if os.name == "nt":
+        return "powershell"
+    parent = os.path.basename(Host().link(f"/proc/{os.getppid()}/exe"))
+    return {"fish": "fish", "pwsh": "powershell"}.get(parent, "bash")
+
+
+def assignment(shell: str, name: str, value: str | None) -> str:
+    if shell == "fish":
+        return f"set -eg {name};" if value is None else f"set -gx {name} {fish_quote(value)};"
+    if shell == "powershell":  # which takes typographic single quotes for plain ones
+        quoted = "".join(letter * (1 + (letter in "'\u2018\u2019\u201a\u201b")) for letter in value or "")
+        return f"$env:{name} = $null" if value is None else f"$env:{name} = '{quoted}'"
+    return f"unset {name}" if value is None else f"export {name}={shlex.quote(value)}"
+
+
+def differences(old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[tuple[str, str | None]]:
+    return ((name, new.get(name)) for name in sorted({*old, *new}) if old.get(name) != new.get(name))
+
+
+def run(args: argparse.Namespace) -> int:
+    request = request_of(args)
+    if request.snapshot:
+        raise BadInput("a snapshot's variables are for another machine")
+    report = examine(request)
+    seen, env = dict(os.environ), for_new_shell(report.facts.system, os.environ)
+    for _ in range(MOST_ROUNDS):
+        if env != seen:
+            seen, report = env, examine(request._replace(env=env))
+        for found in report.counted:
+            steps = found.fix.steps if found.fix and found.severity != "info" else ()
+            variables = [step for step in steps if isinstance(step, SetVariable)]
+            env = changed(env, variables) if len(variables) == len(steps) else env
+        if env == seen:
+            break
+    shell = args.shell or calling_shell()
+    for name, value in differences(os.environ, env):
+        sys.stdout.buffer.write(os.fsencode(assignment(shell, name, value) + "\n"))
+    if left := [found.rule for found in report.counted if found.severity == "error"]:
+        print(f"cudadoctor: variables alone do not repair {', '.join(left)}; see `cudadoctor fix`", file=sys.stderr)
+    return int(bool(left))

@@ -1,0 +1,85 @@
+"""Say what an error message, a log, a CUDA error code or a rule means, and which cause this machine has."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import re
+import sys
+from collections.abc import Mapping
+from contextlib import nullcontext
+
+from cudadoctor.cli.options import add_request_options, request_of
+from cudadoctor.doctor import examine
+from cudadoctor.engine import logs
+from cudadoctor.engine.loading import load_rules
+from cudadoctor.errors import BadInput, unknown_name
+from cudadoctor.reports import explanations
+from cudadoctor.rule import Rule
+from cudadoctor.support.tables import table
+from cudadoctor.support.text import encoding_of
+
+EXAMPLES = """\
+  make 2>&1 | cudadoctor explain -       a build, a traceback or a kernel log
+  cudadoctor explain build.log           the same from a file, of any size
+  cudadoctor explain 803                 a CUDA error code
+  cudadoctor explain driver.nouveau      a rule's page
+  cudadoctor explain                     every rule"""
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("what", nargs="?", metavar="RULE|FILE|CODE|MESSAGE|-", help="- reads standard input")
+    parser.add_argument("--json", action="store_true", help="for scripts")
+    parser.add_argument(
+        "--no-probe", action="store_true", help="list the possible causes, and leave this machine alone"
+    )
+    add_request_options(parser)
+
+
+def read_log(path: str, rules: Mapping[str, Rule]) -> logs.Reading:
+    try:
+        with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as stream:
+            assert isinstance(stream, io.BufferedReader)
+            return logs.read(io.TextIOWrapper(stream, encoding_of(stream.peek(2)), "replace"), rules.values())
+    except OSError as error:
+        raise BadInput(f"{path} cannot be read: {error.strerror}") from None
+
+
+def read_argument(what: str, rules: Mapping[str, Rule]) -> logs.Reading:
+    if what == "-" or os.path.exists(what):
+        return read_log(what, rules)
+    for row in table("errors")["error"]:
+        if what.lower() in (str(row["code"]), *map(str.lower, row["names"])):
+            what = f"CUDA error {row['code']}, {row['names'][0]}: {row['text']}"
+    reading = logs.read(io.StringIO(what), rules.values())
+    if (
+        (reading.causes and not reading.guessed)
+        or reading.harmless
+        or what.isdigit()
+        or (" " in what and not re.search(r"\.(log|txt)$", what))
+    ):
+        return reading
+    if what.partition(".")[0].lower() in {id.partition(".")[0] for id in rules}:
+        raise unknown_name("rule or file", what, rules)
+    raise BadInput(f"{what} is no file, rule or known error. `cudadoctor explain` lists the rules.")
+
+
+def run(args: argparse.Namespace) -> int:
+    request = request_of(args)
+    rules = load_rules(request.rules)
+    if args.what is None and (not sys.stdin or sys.stdin.isatty()):
+        explanations.show_index(rules.values(), args.json)
+        return 0
+    if rule := rules.get((args.what or "").lower()):
+        explanations.show_rule(rule, args.json)
+        return 0
+    reading = read_argument("-" if args.what is None else args.what, rules)
+    found = None
+    if reading.causes and not args.no_probe:
+        found = {finding.rule: finding for finding in examine(request).findings}
+        reading.causes.sort(key=lambda cause: cause.rule.id not in found)
+    explanations.show_reading(reading, found, args.json)
+    return int(
+        any(found and cause.rule.id in found and found[cause.rule.id].severity == "error" for cause in reading.causes)
+    )

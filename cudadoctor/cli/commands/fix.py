@@ -1,0 +1,70 @@
+"""Show one plan that repairs what `check` finds. With --apply, run it and check again as a new shell would."""
+
+from __future__ import annotations
+
+import argparse
+
+from cudadoctor.cli.options import add_request_options, request_of
+from cudadoctor.cli.session import add_plan_options, conclude, offer
+from cudadoctor.doctor import Request, examine, words
+from cudadoctor.engine.loading import load_rules
+from cudadoctor.engine.verdict import Report, diagnose
+from cudadoctor.errors import unknown_name
+from cudadoctor.host.privilege import can_raise
+from cudadoctor.steps import Fix, Tell
+
+EXAMPLES = """\
+  cudadoctor fix                    show the plan, and change nothing
+  cudadoctor fix --apply            ask, repair, and check again
+  cudadoctor fix --apply --yes      in a script; safe to run twice
+  cudadoctor fix --apply --driver   also change the driver, or what boots"""
+MOST_ROUNDS = 8
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add_plan_options(parser)
+    parser.add_argument("--only", metavar="RULE", type=words, action="extend", help="repair only this rule's finding")
+    add_request_options(parser)
+
+
+def fixes_for(report: Report, only: list[str] | None) -> dict[str, Fix]:
+    """A note is repaired only on request, and under --need only what bears on those abilities."""
+    chosen = [f for f in report.findings if f.rule in only] if only else report.counted
+    return {found.rule: found.fix for found in chosen if found.fix and (only or found.severity != "info")}
+
+
+def look(request: Request) -> Report:
+    """`check` only guesses whether sudo works. Before a fix settles for doing without root, sudo is asked."""
+    report = examine(request)
+    facts, system = report.facts, report.facts.system
+    rootless = any(getattr(step, "prefix", "") for fix in fixes_for(report, None).values() for step in fix.steps)
+    if request.snapshot or "sudo" in system.programs or not rootless or not can_raise(ask=False):
+        return report
+    system = system._replace(programs=system.programs | {"sudo": "sudo"})
+    return diagnose(facts._replace(system=system), load_rules(request.rules))
+
+
+def run(args: argparse.Namespace) -> int:
+    request = request_of(args)
+    report = look(request)
+    rules = load_rules(request.rules)
+    for name in set(args.only or ()) - rules.keys():
+        raise unknown_name("rule", name, rules)
+    tried: list[Fix] = []
+    for _ in range(MOST_ROUNDS):  # a repair can uncover the next fault
+        fixes = {rule: fix for rule, fix in fixes_for(report, args.only).items() if fix not in tried}
+        if args.apply and not fixes:
+            break
+        repairable = [rule for rule, fix in fixes.items() if not all(isinstance(step, Tell) for step in fix.steps)]
+        outcome = offer(
+            args, f"Repair {', '.join(repairable or fixes) or 'nothing'}", list(fixes.values()), report.facts.system
+        )
+        if not args.apply:
+            return int(not report.ok)
+        if not outcome.applied:
+            return conclude(args)
+        tried += fixes.values()
+        report = look(request._replace(env=outcome.env))
+        if outcome.failed:
+            break
+    return conclude(args, report)

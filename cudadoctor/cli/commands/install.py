@@ -1,0 +1,153 @@
+"""Show a plan for the toolkit that fits this machine. With --apply, run it and prove that a new shell can build."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import sys
+
+from cudadoctor.changes.local_catalogue import LocalCatalogue
+from cudadoctor.changes.shells import for_new_shell
+from cudadoctor.cli.options import add_request_options, request_of
+from cudadoctor.cli.session import add_plan_options, conclude, offer
+from cudadoctor.doctor import examine
+from cudadoctor.errors import BadInput, StepFailed, Unanswered, unknown_name
+from cudadoctor.facts import Facts
+from cudadoctor.facts.system import System
+from cudadoctor.host.privilege import attempt, can_raise
+from cudadoctor.recipes import toolkit
+from cudadoctor.recipes.catalogue import METHODS, ROOTLESS, Catalogue, Impossible, Installer, Order, repository_of
+from cudadoctor.steps import REBOOT, Fix, Redist, Step, needs_root
+from cudadoctor.support.versions import Version, dotted
+
+EXAMPLES = """\
+  cudadoctor install                      show what suits this machine, and change nothing
+  cudadoctor install --apply              ask, install, and build a test kernel
+  cudadoctor install --driver --apply     a new machine: the driver too
+  cudadoctor install 13.0 --method pip    without root, in your home folder
+  cudadoctor install --from-file cuda-repo-ubuntu2404-13-0-local_*.deb"""
+DECISIVE = ("system", "hardware", "toolchain", "kernel", "cuda")
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("release", metavar="X.Y", nargs="?", default="", help="the release, or its series (default: the best here)")
+    add("--method", type=str.lower, default="", help=f"{', '.join(METHODS)} (default: the best here)")
+    add("--libraries", action="store_true", help="with pip, conda or redist: also cuBLAS, cuFFT and their kin")
+    add("--mirror", metavar="URL", default="", help="in place of https://developer.download.nvidia.com/compute/cuda")
+    add("--fingerprint", metavar="HEX", default="", help="expect this signing key, for a mirror that has its own")
+    add("--from-file", metavar="DEB", default="", help="NVIDIA's local deb, for a machine with no network")
+    add_plan_options(parser)
+    add_request_options(parser)
+
+
+def release_of(text: str) -> Version:
+    found = re.fullmatch(r"(?:cuda-?|v)?([0-9]{1,2})(?:[.-]([0-9]{1,2})(?:\.[0-9]+)?)?", text.strip().lower())
+    if text and not found:
+        raise BadInput(f"{text!r} is no CUDA release. Write it like 12.9, or 12 for the best of that series.")
+    return tuple(int(number) for number in found.groups() if number) if found else ()
+
+
+def installer_in(file: str, system: System) -> Installer:
+    """The deb is asked what it is, since its file may have been renamed."""
+    path = os.path.abspath(file)
+    if not os.path.isfile(path):
+        raise BadInput(f"{path} is not a file")
+    code, text = attempt(["dpkg-deb", "--show", "--showformat=${Package} ${Architecture}", path])
+    found = re.fullmatch(r"(cuda-repo-([\w-]+?)-(\d+)-(\d+)-local\S*) (\w+)", text.strip())
+    if code or not found:
+        raise BadInput(f"{path} is not one of NVIDIA's local debs (cuda-repo-*-local*.deb): {text.strip()[:200]}")
+    own, processor = repository_of(system), "arm64" if system.machine == "aarch64" else "amd64"
+    if found[5] not in (processor, "all") or (own and found[2] not in (own, "wsl-ubuntu" * (system.platform == "wsl"))):
+        raise BadInput(f"{path} is for {found[2]} on {found[5]}, and this is {own or system.name} on {processor}.")
+    return Installer((int(found[3]), int(found[4])), found[1], path)
+
+
+def order_of(args: argparse.Namespace) -> Order:
+    if args.method not in ("", *METHODS):
+        raise unknown_name("method", args.method, METHODS)
+    if args.from_file and args.method not in ("", "apt-local"):
+        raise BadInput(f"--from-file takes a local deb, which --method {args.method} has no use for")
+    return Order(release_of(args.release), args.method, args.driver, args.libraries, args.mirror, args.fingerprint)
+
+
+def with_true_reach(facts: Facts, applying: bool) -> Facts:
+    """Having a sudo command is not being allowed to use it. Only an --apply may ask for the password."""
+    system = facts.system
+    if system.root or system.platform == "windows":
+        return facts
+    others = {name: path for name, path in system.programs.items() if name != "sudo"}
+    likely = "sudo" in system.programs
+    allowed = can_raise(ask=likely) if applying else likely or not attempt(["sudo", "-n", "-l"])[0]
+    return facts._replace(system=system._replace(programs=others | ({"sudo": "sudo"} if allowed else {})))
+
+
+def catalogue_for(args: argparse.Namespace, system: System, order: Order) -> Catalogue:
+    """A plan that is only shown uses no network, unless it was given an address."""
+    if args.snapshot:
+        return Catalogue(system, order)
+    if order.installer or not (args.apply or args.script or order.mirror):
+        return LocalCatalogue(system, order)
+    from cudadoctor.changes.online_catalogue import OnlineCatalogue
+
+    return OnlineCatalogue(system, order, lambda note: print(f"cudadoctor: {note}", file=sys.stderr))
+
+
+def spelled_out(plan: Fix, required: bool) -> Fix:
+    """Put each archive and its checksum in the plan, in place of the manifest that lists them."""
+    from cudadoctor.changes.redist import expand
+
+    steps: list[Step] = []
+    try:
+        for step in plan.steps:
+            steps += expand(step) if isinstance(step, Redist) else [step]
+    except StepFailed:
+        if required:
+            raise
+        return plan
+    return plan._replace(steps=tuple(steps))
+
+
+def run(args: argparse.Namespace) -> int:
+    order, request = order_of(args), request_of(args)
+    facts = examine(request).facts
+    if not args.snapshot and (env := for_new_shell(facts.system, os.environ)) != dict(os.environ):
+        facts = examine(request._replace(env=env)).facts  # this shell is older than an earlier install or fix
+    for area in facts.unknown.keys() & DECISIVE:
+        raise Unanswered(f"no toolkit can be chosen, since the {area} check got no answer: {facts.unknown[area]}")
+    if args.from_file:
+        installer = installer_in(args.from_file, facts.system)
+        if installer.release[: len(order.release)] != order.release:
+            raise BadInput(f"{args.from_file} holds CUDA {dotted(installer.release)}, not {dotted(order.release)}")
+        order = order._replace(release=installer.release, method="apt-local", installer=installer)
+    if not args.snapshot and order.method not in ROOTLESS:
+        facts = with_true_reach(facts, args.apply)
+    try:
+        plan = toolkit.plan(facts, catalogue_for(args, facts.system, order))
+    except Impossible as refusal:
+        raise BadInput(str(refusal)) from None
+    if args.apply or args.script or order.mirror:
+        plan = spelled_out(plan, required=args.apply or args.script)
+    if args.apply and any(map(needs_root, plan.steps)) and not can_raise():
+        raise StepFailed(
+            "nothing was changed: this plan needs root, which is out of reach. Without --method and --driver it uses "
+            "your home folder; --script prints this one for an administrator."
+        )
+    if args.apply:
+        args.session.env = for_new_shell(facts.system, os.environ)
+    outcome = offer(args, "Install CUDA", [plan], facts.system)
+    if not args.apply:
+        return 0
+    if outcome.failed:
+        return conclude(args)
+    # What is proved is the install: a fault that was there before, such as a missing GPU, is shown and not counted.
+    need = request.need or ("build", *["run"] * (facts.cuda.starts and REBOOT not in plan.steps))
+    request = request._replace(deep=True, need=need)
+    report = examine(request._replace(env=outcome.env))
+    # Other toolkits' programs can get in the way of the new one, which shows only now that it is there.
+    if mixed := [
+        found.fix for found in report.counted if found.rule == "toolkit.mixed" and found.fix and not report.ok
+    ]:
+        report = examine(request._replace(env=offer(args, "Repair toolkit.mixed", mixed, facts.system).env))
+    return conclude(args, report)

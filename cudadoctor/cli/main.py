@@ -1,0 +1,109 @@
+"""The command line. Each command is a module of commands/, imported only when it is run."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+
+from cudadoctor import __version__
+from cudadoctor.errors import BadInput, StepFailed, Unanswered, unknown_name
+
+COMMANDS = {
+    "check": "name what is wrong with CUDA here (the default)",
+    "fix": "show the repairs, or make them with --apply",
+    "install": "set up a toolkit that fits this machine",
+    "undo": "take back the last applied plan",
+    "explain": "say what an error message, an error code or a rule means",
+    "env": "print the variables that repair this shell, for eval",
+    "flags": "print nvcc flags that work here",
+    "editor": "set up VS Code, clangd or Eclipse for CUDA",
+    "devices": "list the GPUs and their limits",
+    "snapshot": "print this machine's facts as JSON, without personal details",
+    "compare": "show what differs between snapshots",
+    "completion": "print tab completion for bash, zsh or fish",
+}
+OVERVIEW = """\
+usage: cudadoctor [COMMAND] [OPTIONS]
+
+Names the root cause of a broken CUDA set-up, repairs it, and can take the repair back.
+
+{commands}
+
+`cudadoctor COMMAND --help` has the options and examples; `cudadoctor --version` the version.
+Exit status: 0 nothing is broken, 1 something is, 2 bad usage or input, 3 a defect in cudadoctor."""
+
+
+def parser_for(command: str) -> argparse.ArgumentParser:
+    """A command's module has `arguments(parser)`, `run(args)` and EXAMPLES, and its docstring is its help."""
+    module = importlib.import_module(f"cudadoctor.cli.commands.{command}")
+    parser = argparse.ArgumentParser(
+        prog=f"cudadoctor {command}",
+        description=module.__doc__,
+        epilog=f"examples:\n{module.EXAMPLES}",
+        formatter_class=lambda prog: argparse.HelpFormatter(prog, width=80),  # asking the width would import shutil
+        allow_abbrev=False,
+    )
+    module.arguments(parser)
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.set_defaults(run=module.run)
+    return parser
+
+
+def dispatch(words: list[str]) -> int:
+    first = words[0] if words else "-"
+    if first in ("-h", "--help", "help"):
+        print(OVERVIEW.format(commands="\n".join(f"  {name:12}{job}" for name, job in COMMANDS.items())))
+        return 0
+    if first == "--version":
+        print(f"cudadoctor {__version__}")
+        return 0
+    command = "check" if first.startswith("-") else words.pop(0)
+    if command not in COMMANDS:
+        raise unknown_name("command", command, COMMANDS)
+    args = parser_for(command).parse_args(words)
+    if "SUDO_UID" in os.environ:
+        from cudadoctor.host.privilege import become_caller
+
+        become_caller()
+    if "prepare" in args:
+        args.prepare(args)
+    status: int = args.run(args)
+    return status
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that children are stopped and journals closed
+    try:
+        try:
+            return dispatch(list(sys.argv[1:] if argv is None else argv))
+        finally:
+            sys.stdout.flush()
+    except SystemExit as stop:  # argparse has printed its help or its complaint
+        return int(stop.code or 0)
+    except BadInput as problem:
+        return complain(str(problem), 2)
+    except (Unanswered, StepFailed) as problem:
+        return complain(str(problem), 1)
+    except KeyboardInterrupt:
+        return complain("interrupted", 130)
+    except BrokenPipeError:
+        return 141
+    except Exception as defect:
+        if os.environ.get("CUDADOCTOR_DEBUG"):
+            raise
+        return complain(f"a defect in cudadoctor: {defect!r}. CUDADOCTOR_DEBUG=1 shows the traceback to report.", 3)
+
+
+def complain(message: str, status: int) -> int:
+    with suppress(OSError):
+        print(f"cudadoctor: {message}", file=sys.stderr, flush=True)
+    return status

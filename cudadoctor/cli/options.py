@@ -1,0 +1,49 @@
+"""The options that commands share."""
+
+from __future__ import annotations
+
+import argparse
+
+from cudadoctor.doctor import LONGEST_TIMEOUT, Request, words
+
+
+def seconds(text: str) -> float:
+    if not 0 < float(text) <= LONGEST_TIMEOUT:
+        raise ValueError(text)
+    return float(text)
+
+
+def path(text: str) -> str:
+    """An unset variable in a script must not come to mean this machine, or the current folder."""
+    if not text:
+        raise ValueError(text)
+    return text
+
+
+def add_verdict_options(parser: argparse.ArgumentParser) -> None:
+    """The options that say what to judge by."""
+    add, abilities = parser.add_argument, "build, run, python, nsight or cutlass"
+    add("--need", metavar="A,B", type=words, action="extend", default=[], help=f"{abilities}: judge by these")
+    add("--ignore", metavar="RULE", type=words, action="extend", default=[], help="leave this rule's finding out")
+    add("--rules", metavar="DIR", type=path, action="append", default=[], help="also load a site's own rules")
+
+
+def add_request_options(parser: argparse.ArgumentParser, replay: bool = True) -> None:
+    """The options that say what to examine, and what for."""
+    add = parser.add_argument
+    add_verdict_options(parser)
+    add("--python", metavar="PATH", default="", help="the interpreter to inspect (default: the active one)")
+    add("--timeout", metavar="S", type=seconds, default=15, help="how long the machine may take (default: 15)")
+    if replay:
+        add("--from", metavar="SNAPSHOT", dest="snapshot", type=path, help="judge a snapshot in place of this machine")
+
+
+def request_of(args: argparse.Namespace) -> Request:
+    return Request(
+        need=tuple(args.need),
+        ignore=tuple(args.ignore),
+        python=args.python,
+        timeout=args.timeout,
+        snapshot=getattr(args, "snapshot", None) or "",
+        rules=tuple(args.rules),
+    )

@@ -1,0 +1,197 @@
+"""What every command with a plan shares: its options, showing the plan, asking, applying and concluding."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from cudadoctor.changes import journal as journals
+from cudadoctor.changes import registry, shells
+from cudadoctor.changes.plan import Plan, make_plan
+from cudadoctor.engine.verdict import Report
+from cudadoctor.errors import BadInput, StepFailed
+from cudadoctor.facts.system import System
+from cudadoctor.host import files
+from cudadoctor.host.privilege import can_raise
+from cudadoctor.reports import terminal
+from cudadoctor.reports.data import SCHEMA, report_data
+from cudadoctor.reports.plans import plan_data, show_plan
+from cudadoctor.steps import Fix, SetVariable, Tell, needs_root
+
+
+class Outcome(NamedTuple):
+    applied: bool  # the plan was run, or was in place already; not merely shown or declined
+    failed: bool  # a step failed, or is left for --driver, an administrator or the user
+    env: Mapping[str, str]  # what a new shell will have
+
+
+class Session:
+    """One run of a command that applies. All of its rounds share one journal, so that one undo takes them back."""
+
+    def __init__(self, args: argparse.Namespace) -> None:
+        if not args.yes and not (sys.stdin and sys.stdin.isatty()):
+            raise BadInput("nothing was changed: there is no terminal to ask at. Add --yes to go ahead unasked.")
+        self.page = terminal.Page(stderr=getattr(args, "json", False))
+        self.yes: bool = args.yes
+        self.lock = journals.lock(lambda: self.say("Waiting for another cudadoctor to finish."))
+        self.history = journals.history()
+        self.journal = journals.Journal(max((old.number for old in self.history), default=0) + 1, "")
+        self.env: Mapping[str, str] = dict(os.environ)
+        self.failures: list[str] = []
+        self.reminders: list[Tell] = []
+
+    def say(self, text: str, style: str = "") -> None:
+        for line in text.splitlines():
+            self.page.line((terminal.printable(line), style))
+        self.page.flush()
+
+    def confirm(self, question: str) -> bool:
+        if self.yes:
+            return True
+        print(f"{question} [y/N] ", end="", flush=True, file=self.page.file)
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+    def fail(self, text: str) -> None:
+        self.failures.append(text)
+        self.say(text, "red")
+
+    def recover(self) -> None:
+        from cudadoctor.changes.undo import roll_back
+
+        for old in (old for old in self.history if old.open):
+            self.say(f"An earlier run was interrupted in the middle of a change ({old.title}).")
+            if not self.confirm("Take the unfinished part back, and go on?"):
+                raise StepFailed("nothing was changed")
+            for note in roll_back(old):
+                self.say(note)
+            if old.open:
+                raise StepFailed(f"mend that and run this again, or move {old.path} away to leave the change as it is")
+
+    def apply(self, plan: Plan, system: System, driver: bool) -> None:
+        from cudadoctor.changes.apply import Worker
+
+        self.journal.title = self.journal.title or plan.title
+        worker = Worker(self.journal, system, driver, lambda text: self.say(f"  {text}", "dim"))
+        for fix in plan.fixes:
+            theirs = [step for step in fix.steps if needs_root(step) and not can_raise()]
+            try:
+                worker.apply(fix._replace(steps=tuple(step for step in fix.steps if step not in theirs)))
+            except StepFailed as failure:
+                self.fail(f"Failed{', and taken back' * (not self.journal.open)}: {fix.summary}\n{failure}")
+                if self.journal.open:
+                    return
+                continue
+            self.reminders += [step for step in fix.steps if isinstance(step, Tell) and step.then]
+            if theirs:
+                steps = "".join(f"\n  {step.show()}" for step in theirs)
+                self.fail(f"Root is out of reach here. Ask an administrator to do this (--script prints it):{steps}")
+
+
+def add_plan_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--apply", action="store_true", help="run the plan, after asking")
+    parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
+    parser.add_argument("--driver", action="store_true", help="allow steps that change the driver or what boots")
+    forms = parser.add_mutually_exclusive_group()
+    forms.add_argument("--json", action="store_true", help="print the plan, or the result of applying it, as JSON")
+    forms.add_argument("--script", action="store_true", help="print the plan as a shell script")
+    parser.set_defaults(prepare=prepare)
+
+
+def prepare(args: argparse.Namespace) -> None:
+    """Before the machine is examined: wait for any other run, and clear up after one that was killed."""
+    if args.apply and args.script:
+        raise BadInput("--script prints the plan and --apply runs it: choose one")
+    if (args.apply or args.script) and getattr(args, "snapshot", ""):
+        raise BadInput("a snapshot's plan is for another machine: it can be shown, but never run")
+    if args.apply:
+        args.session = Session(args)
+        args.session.recover()
+
+
+def offer(args: argparse.Namespace, title: str, fixes: Sequence[Fix], system: System) -> Outcome:
+    """Show the plan; under --apply, ask and run it."""
+    plan = make_plan(title, fixes, system, args.driver, look=not getattr(args, "snapshot", ""))
+    if not args.apply:
+        show(args, plan, system)
+        return Outcome(False, False, os.environ)
+    session: Session = args.session
+    if plan.acts or plan.withheld or any(step.then for step in plan.steps if isinstance(step, Tell)):
+        show_plan(session.page, plan)
+    if plan.acts and not session.confirm("Go ahead?"):
+        session.fail("Nothing more was changed." if session.journal.fixes else "Nothing was changed.")
+        return Outcome(False, True, session.env)
+    if edited := [path for path, change in plan.files.items() if files.read(path) != change.before]:
+        session.fail(f"{edited[0]} was edited after the plan was shown, so the plan was not run. Run this again.")
+        return Outcome(False, True, session.env)
+    earlier = shells.in_force(system)
+    session.apply(plan, system, args.driver)
+    for fix in plan.withheld:
+        session.fail(f"Not done without --driver: {fix.summary}")
+    if any(tell.then == "edit" for tell in session.reminders):
+        session.fail("New shells will not have the repair until their start-up files are mended.")
+    variables = [step for fix in fixes for step in fix.steps if isinstance(step, SetVariable)]
+    if variables and system.platform == "windows":
+        session.env = registry.for_new_shell(session.env, variables)
+    elif variables:
+        session.env = shells.for_new_shell(system, session.env, earlier)
+    return Outcome(True, bool(session.failures), session.env)
+
+
+def show(args: argparse.Namespace, plan: Plan, system: System) -> None:
+    if args.json:
+        print(json.dumps(plan_data(plan), indent=2))
+    elif args.script and system.platform == "windows":
+        raise BadInput(
+            "--script writes a POSIX shell script. On Windows use --json, or `cudadoctor env` for variables."
+        )
+    elif args.script:
+        from cudadoctor.changes.script import script
+
+        print(script(plan, system, args.driver))
+    else:
+        page = terminal.Page()
+        if plan.fixes or plan.withheld:
+            show_plan(page, plan)
+        if plan.acts or plan.withheld:
+            page.prose(f"Nothing was changed. To run this, add --apply{' --driver' * bool(plan.withheld)}.")
+        else:
+            page.prose("There is nothing for cudadoctor to change.")
+        page.flush()
+
+
+def conclude(args: argparse.Namespace, report: Report | None = None) -> int:
+    """After applying: print the report of a new shell and what remains to do, and return the exit status."""
+    session: Session = args.session
+    failed = not report.ok if report and not session.failures else bool(session.failures)
+    new_shell = session.env != dict(os.environ)
+    if args.json:
+        result = {
+            "schema": SCHEMA,
+            "status": "error" if failed else "ok",
+            "changed": bool(session.journal.fixes),
+            "applied": session.journal.fixes,
+            "failures": session.failures,
+            "needs": sorted({tell.then for tell in session.reminders} | ({"new-shell"} if new_shell else set())),
+            "report": report and report_data(report),
+        }
+        print(json.dumps(result, indent=2))
+        return int(failed)
+    page = session.page
+    if report:
+        page.line()
+        terminal.add_report(page, report)
+    if session.journal.fixes:
+        page.prose("`cudadoctor undo` takes this run's changes back.")
+    elif not session.failures:
+        page.prose("Nothing needed changing.")
+    if new_shell:
+        here = "cudadoctor env | Out-String | Invoke-Expression" if os.name == "nt" else 'eval "$(cudadoctor env)"'
+        page.prose(f"Open a new shell, or run this in the current one: {here}", style="bold")
+    for tell in dict.fromkeys(session.reminders):
+        page.prose(f"{tell.text}" + " Then run this command again." * (tell.then == "reboot"), style="bold yellow")
+    page.flush()
+    return int(failed)

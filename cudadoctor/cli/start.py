@@ -1,0 +1,37 @@
+"""The program's first lines. The driver takes longer to answer than all the rest, so it is asked before any import."""
+
+import gc
+import os
+import sys
+
+from cudadoctor.host.fork import fork_driver, forked
+
+ASKING = ("check", "devices", "env", "flags", "snapshot")
+
+
+def will_ask(words: "list[str]") -> bool:
+    """Whether the command is sure to ask the driver, as this user and in this environment."""
+    command = words[0] if words and not words[0].startswith("-") else "check"
+    if command not in ASKING or any(word.startswith(("--from", "--help", "-h", "--version")) for word in words):
+        return False
+    folders = os.environ.get("LD_LIBRARY_PATH") or "/"
+    absolute = all(folder.startswith("/") for folder in folders.split(":") if folder)
+    return sys.platform == "linux" and absolute and "SUDO_UID" not in os.environ and not os.path.exists("libcuda.so.1")
+
+
+def main() -> None:
+    """A check is over in a tenth of a second, of which collecting garbage and tearing down would take a fifth."""
+    gc.set_threshold(100_000)
+    status = 130
+    try:
+        if will_ask(sys.argv[1:]):
+            fork_driver()
+        from cudadoctor.cli.main import main as run_command
+
+        status = run_command()
+    except KeyboardInterrupt:
+        pass
+    finally:
+        for pid, _ in forked:
+            os.kill(pid, 9)
+    os._exit(status)

@@ -1,0 +1,44 @@
+"""Which CUDA releases a driver serves."""
+
+from __future__ import annotations
+
+import re
+
+from cudadoctor.facts import Facts
+from cudadoctor.support.tables import table
+from cudadoctor.support.versions import Version, version
+
+DRIVER_PACKAGE = re.compile(
+    r"(?:cuda-drivers|libcuda1|libnvidia-(?:compute|ml1)|linux-modules-nvidia|(?:a?kmod-|xorg-x11-drv-)nvidia"
+    r"|nvidia-(?:driver|dkms|open(?!cl-dev|jdk)|kernel|utils|headless|compute-utils|fabric|smi|tesla|lts|\d+xx))[\w.+-]*|nvidia"
+)
+
+
+def driver_version(facts: Facts) -> str:
+    module, library = facts.kernel.loaded or facts.kernel.on_disk, facts.cuda.library
+    return (module.version if module else "") or (library.version if library else "")
+
+
+def driver_level(facts: Facts) -> Version:
+    """The newest CUDA release that the driver serves in full. Empty when there is no driver."""
+    if facts.cuda.level:
+        return facts.cuda.level
+    branch = version(driver_version(facts))[:1]
+    rows = table("releases")["release"] if branch else ()
+    return max((version(row["cuda"]) for row in rows if (row["branch"],) <= branch), default=())
+
+
+def first_branch(release: Version) -> int:
+    """The oldest driver branch that runs a release's machine code, or 0 when the table does not say."""
+    oldest = release[:1] if release >= (11,) else release[:2]
+    rows = table("releases")["release"]
+    return min((row["branch"] for row in rows if version(row["cuda"])[: len(oldest)] == oldest), default=0)
+
+
+def driver_runs(level: Version, release: Version) -> bool:
+    """From CUDA 11, machine code from any minor release runs on a driver of the same major."""
+    return not level or (level[:1] >= release[:1] if release >= (11,) else level >= release[:2])
+
+
+def is_driver_package(name: str) -> bool:
+    return bool(DRIVER_PACKAGE.fullmatch(name)) and not re.search(r"pinning|assistant|local-repo|kernel-common$", name)

@@ -1,0 +1,124 @@
+"""Everything runs as the user, and only the commands that need it are raised to root."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from shlex import join
+
+from cudadoctor.errors import BadInput, StepFailed
+from cudadoctor.host.machine import ADMIN_FOLDERS
+
+RESET_BY_SUDO = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "MAIL")
+ROOT_SHELL = r"(\S*/)?((ba|da|z|k|t?c|fi)?sh|su|tmux|screen)( (-[abd-z]*|--login|root))*"  # given no command of its own
+QUIET = {"LC_ALL": "C", "DEBIAN_FRONTEND": "noninteractive"}
+inherited: list[int] = []  # the journal's lock, so that a command that outlives a killed run keeps the next one waiting
+dropped_root = False  # started through sudo, and able to take root back
+
+
+def become_caller() -> None:
+    """Under `sudo cudadoctor`, be the user who called it, in their environment. A root shell is left as it is."""
+    import pwd
+
+    global dropped_root
+    uid, command = int(os.environ["SUDO_UID"]), os.environ.get("SUDO_COMMAND", "")
+    if os.geteuid() or not uid or re.fullmatch(ROOT_SHELL, command):
+        return
+    if sys.platform != "linux":
+        raise BadInput("run it without sudo: it asks for root itself, for the steps that need it")
+    user, before = pwd.getpwuid(uid), environment_before_sudo()
+    own = {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name, "SHELL": user.pw_shell}
+    os.environ.update(own | {name: before[name] for name in before if name in RESET_BY_SUDO or name not in os.environ})
+    os.initgroups(user.pw_name, user.pw_gid)
+    os.setresgid(user.pw_gid, user.pw_gid, 0)
+    os.setresuid(uid, uid, 0)  # a program that is started from here does not inherit the saved id
+    dropped_root = True
+
+
+def environment_before_sudo() -> dict[str, str]:
+    """sudo resets PATH and drops the CUDA variables, but its own process still has them."""
+    pid = os.getppid()
+    with suppress(OSError):
+        while pid > 1:
+            with open(f"/proc/{pid}/status") as status, open(f"/proc/{pid}/environ", "rb") as environ:
+                fields = dict(line.rstrip("\n").partition(":\t")[::2] for line in status)
+                if fields["Name"] == "sudo":
+                    return dict(item.partition("=")[::2] for item in os.fsdecode(environ.read()).split("\0") if item)
+            pid = int(fields["PPid"])
+    return {}
+
+
+def is_root() -> bool:
+    return sys.platform != "win32" and os.geteuid() == 0
+
+
+@cache
+def can_raise(ask: bool = True) -> bool:
+    """Root is within reach. At a terminal, sudo may ask for a password."""
+    if is_root() or dropped_root:
+        return True
+    sudo = program("sudo", root=True)
+    if not os.path.isabs(sudo):
+        return False
+    if not subprocess.run([sudo, "-n", "true"], capture_output=True).returncode:
+        return True
+    return ask and sys.stdin.isatty() and not subprocess.run([sudo, "-v"]).returncode
+
+
+def program(name: str, root: bool) -> str:
+    """Root runs only the system's own programs, and nobody runs one from the current folder."""
+    own = [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
+    folders = [*ADMIN_FOLDERS, "/usr/local/sbin", "/usr/local/bin"] if root else own
+    return shutil.which(name, path=os.pathsep.join(folders)) or name
+
+
+def take_root_back() -> None:
+    assert sys.platform == "linux"
+    os.setresuid(0, 0, 0)
+    os.setresgid(0, 0, 0)
+
+
+def attempt(argv: Sequence[str], root: bool = False, feed: bytes = b"") -> tuple[int, str]:
+    """Run a command, in English and with no questions. Returns its status and all that it printed."""
+    command, env = [program(argv[0], root), *argv[1:]], os.environ | QUIET
+    if root:  # the user's compilers and libraries have no place in, say, the build of a kernel module
+        env = {name: value for name, value in env.items() if not name.startswith(("LD_", "PYTHON", "CC", "CXX"))}
+        env["PATH"] = os.pathsep.join(("/usr/local/sbin", "/usr/local/bin", *ADMIN_FOLDERS))
+    if not os.path.isabs(command[0]):
+        return 127, f"{argv[0]} is not installed"
+    if root and not is_root() and not dropped_root:
+        command = [program("sudo", root), "env", *(f"{name}={value}" for name, value in QUIET.items()), *command]
+    try:
+        child = subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=env,
+            cwd=os.path.abspath(os.sep),
+            preexec_fn=take_root_back if root and dropped_root else None,
+            umask=0o022 if root else -1,
+            pass_fds=() if root else inherited,  # root's commands start daemons, and have locks of their own
+        )
+    except OSError as error:
+        return 126, f"{argv[0]} cannot be started: {error.strerror}"
+    try:
+        output = child.communicate(feed)[0]
+    except KeyboardInterrupt:  # a package manager that is killed cannot clear up
+        print(f"\nWaiting for {os.path.basename(argv[0])} to stop.", file=sys.stderr)
+        child.communicate()
+        raise
+    return child.returncode, output.decode(errors="replace")
+
+
+def run(argv: Sequence[str], root: bool = False, feed: bytes = b"") -> str:
+    code, text = attempt(argv, root, feed)
+    if code:
+        raise StepFailed("\n".join([f"`{join(argv)}` ended with status {code}:", *text.strip().splitlines()[-8:]]))
+    return text

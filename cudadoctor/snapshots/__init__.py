@@ -1,0 +1,1 @@
+"""Facts as files: saving, redacting and comparing."""
