@@ -30,6 +30,7 @@ class Request(NamedTuple):
     python: str = ""
     timeout: float = 15
     snapshot: str = ""  # a file to judge in place of this machine
+    config: str = ""  # a file in place of the nearest cudadoctor.toml
     rules: tuple[str, ...] = ()  # a site's folders
     env: Mapping[str, str] | None = None  # in place of this process's environment
     anonymous: bool = False  # the report is for strangers, so personal details are taken out
@@ -48,7 +49,7 @@ def examine(request: Request, meanwhile: Callable[[], object] = lambda: None) ->
         from cudadoctor.engine.verdict import diagnose
         from cudadoctor.probes.survey import Survey
 
-        survey = Survey(host, driver, overruled(stated_wants(request), request), request.python)
+        survey = Survey(host, driver, overruled(configured_wants(request), request), request.python)
         rules = rules_for(request)
         meanwhile()
         facts = survey.facts()
@@ -66,30 +67,48 @@ def examine_snapshot(request: Request) -> Report:
     if request.deep or request.python:
         raise BadInput("--deep and --python examine a live machine. Give them to `cudadoctor snapshot` there.")
     facts = load(request.snapshot)
-    return replay(request.snapshot, facts._replace(wants=overruled(facts.wants, request)), rules_for(request))
+    return replay(request.snapshot, facts._replace(wants=wants_for(request)(facts.wants)), rules_for(request))
 
 
-def stated_wants(request: Request) -> Wants:
-    from cudadoctor.engine.verdict import UNKNOWN
-    from cudadoctor.probes.config import project_wants
+def wants_for(request: Request) -> Callable[[Wants], Wants]:
+    """From a snapshot's own wants to those that it is judged by."""
+    configured = configured_wants(request) if request.config else None
+    return lambda own: overruled(configured or own, request)
+
+
+def configured_wants(request: Request) -> Wants:
+    from cudadoctor.engine.outcomes import UNKNOWN
+    from cudadoctor.probes.config import named_wants, project_wants
     from cudadoctor.probes.survey import Task
+
+    def rule_ids() -> list[str]:
+        return [*rules_for(request), UNKNOWN]
+
+    def find() -> Wants:
+        return named_wants(host, request.config, rule_ids) if request.config else project_wants(host, rule_ids)
 
     host = Host(request.env, max(request.timeout, 2))
     try:
-        return Task(host, lambda: project_wants(host, lambda: [*rules_for(request), UNKNOWN]))()
+        return Task(host, find)()
     except Unanswered as failure:
-        raise Unanswered(f"looking for cudadoctor.toml from {host.cwd} upward: {failure}") from None
+        search = (
+            f"reading {request.config}" if request.config else f"looking for cudadoctor.toml from {host.cwd} upward"
+        )
+        raise Unanswered(f"{search}: {failure}") from None
 
 
 def overruled(wants: Wants, request: Request) -> Wants:
     """--need takes the place of the project's list, and --ignore adds to it."""
-    return wants._replace(need=request.need or wants.need, ignore=(*wants.ignore, *request.ignore))
+    from cudadoctor.facts.wants import ABILITIES
+
+    need = tuple(ability for ability in ABILITIES if ability in request.need)
+    return wants._replace(need=need or wants.need, ignore=(*wants.ignore, *request.ignore))
 
 
 def rules_for(request: Request) -> dict[str, Rule]:
     """The rules to judge by, once the names in the request are known to be right."""
     from cudadoctor.engine.loading import load_rules
-    from cudadoctor.engine.verdict import UNKNOWN
+    from cudadoctor.engine.outcomes import UNKNOWN
     from cudadoctor.facts.wants import ABILITIES
 
     rules = load_rules(request.rules)
@@ -101,13 +120,8 @@ def rules_for(request: Request) -> dict[str, Rule]:
 
 
 def diagnose_anonymously(facts: Facts, rules: Mapping[str, Rule]) -> Report:
-    """Findings are made of Facts, but for a failed rule's own words, which can name a path."""
-    from cudadoctor.engine.verdict import UNKNOWN, diagnose
+    from cudadoctor.engine.verdict import diagnose
     from cudadoctor.snapshots.redaction import for_this_machine
 
     redact = for_this_machine(facts)
-    report = diagnose(redact.facts(facts), rules)
-    findings = [
-        f._replace(evidence=tuple(map(redact, f.evidence))) if f.rule == UNKNOWN else f for f in report.findings
-    ]
-    return report._replace(findings=tuple(findings))
+    return diagnose(redact.facts(facts), rules, redact)

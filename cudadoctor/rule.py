@@ -3,43 +3,59 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple, Union, get_args
 
 from cudadoctor.facts import Facts
+from cudadoctor.facts.wants import Ability
 from cudadoctor.steps import Fix
 
-BUILD = ("build", "cutlass")
-RUN = ("run", "python")
-SEVERITIES = ("error", "warning", "info")
+BUILD: tuple[Ability, ...] = ("build", "cutlass")
+RUN: tuple[Ability, ...] = ("run", "python")
+
+Severity = Literal["error", "warning", "info"]
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)  # the worst first
+
+# A fix that depends on the machine is given as a function, which is called only when the fix is wanted.
+Remedy = Union[Fix, Callable[[], Fix], None]
 
 
 class Finding(NamedTuple):
-    severity: str
+    severity: Severity
     message: str  # what was seen and what it breaks
     evidence: tuple[str, ...] = ()
-    fix: Fix | None = None
-    stops: bool = False  # the rule's abilities are lost, and the rules that come after it stay silent
+    remedy: Remedy = None
+    stops: bool = False  # its abilities are lost, and the rules that come after it stay silent
     rule: str = ""  # the engine fills in this and the next
-    abilities: tuple[str, ...] = ()
+    abilities: tuple[Ability, ...] = ()  # a rule may narrow them for one finding
+
+    @property
+    def fix(self) -> Fix | None:
+        return self.remedy() if callable(self.remedy) else self.remedy
+
+    @property
+    def rank(self) -> tuple[int, bool]:
+        """Sorts the worst first."""
+        return SEVERITIES.index(self.severity), not self.stops
 
 
-def finding(severity: str, message: str, evidence: tuple[object, ...], fix: Fix | None, stops: bool) -> Finding:
+def finding(severity: Severity, message: str, *evidence: object, fix: Remedy = None, stops: bool) -> Finding:
+    """Evidence that is empty or false is left out."""
     return Finding(severity, message, tuple(str(item) for item in evidence if item), fix, stops)
 
 
-def error(message: str, *evidence: object, fix: Fix | None = None, stops: bool = True) -> Finding:
+def error(message: str, *evidence: object, fix: Remedy = None, stops: bool = True) -> Finding:
     """Something installed or needed does not work."""
-    return finding("error", message, evidence, fix, stops)
+    return finding("error", message, *evidence, fix=fix, stops=stops)
 
 
-def warning(message: str, *evidence: object, fix: Fix | None = None, stops: bool = False) -> Finding:
+def warning(message: str, *evidence: object, fix: Remedy = None, stops: bool = False) -> Finding:
     """It works, with a trap ahead."""
-    return finding("warning", message, evidence, fix, stops)
+    return finding("warning", message, *evidence, fix=fix, stops=stops)
 
 
-def info(message: str, *evidence: object, fix: Fix | None = None, stops: bool = False) -> Finding:
+def info(message: str, *evidence: object, fix: Remedy = None, stops: bool = False) -> Finding:
     """Worth knowing."""
-    return finding("info", message, evidence, fix, stops)
+    return finding("info", message, *evidence, fix=fix, stops=stops)
 
 
 Judge = Callable[[Facts], "Finding | None"]
@@ -48,11 +64,11 @@ Judge = Callable[[Facts], "Finding | None"]
 class Rule(NamedTuple):
     id: str
     judge: Judge
-    abilities: tuple[str, ...]
-    after: tuple[str, ...]
-    says: tuple[str | int, ...]
-    may_say: tuple[str | int, ...]
-    hints: tuple[str, ...]
+    abilities: tuple[Ability, ...] = ()
+    after: tuple[str, ...] = ()
+    says: tuple[str | int, ...] = ()
+    may_say: tuple[str | int, ...] = ()
+    hints: tuple[str, ...] = ()
 
     @property
     def page(self) -> list[str]:
@@ -62,7 +78,7 @@ class Rule(NamedTuple):
 
 def rule(
     id: str,
-    abilities: tuple[str, ...] = (),
+    abilities: tuple[Ability, ...] = (),
     *,
     after: tuple[str, ...] = (),
     says: tuple[str | int, ...] = (),

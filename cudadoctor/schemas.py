@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import os
 import sys
-from typing import Any
+from typing import Any, get_args
 
+from cudadoctor.engine.summary import AreaState
 from cudadoctor.facts import Facts
 from cudadoctor.facts.wants import ABILITIES
 from cudadoctor.reports.data import SCHEMA
@@ -33,7 +34,14 @@ def report_schema() -> dict[str, Any]:
     kinds = [record(kind={"const": kind}) | schema(step, definitions) for step, kind in KINDS.items()]
     step = record(kind={"enum": list(KINDS.values())}, show=TEXT, root={"type": "boolean"}) | {"oneOf": kinds}
     fix = {"anyOf": [record(summary=TEXT, steps=list_of(step)), {"type": "null"}]}
-    finding = record(rule=TEXT, severity={"enum": list(SEVERITIES)}, message=TEXT, evidence=list_of(TEXT), fix=fix)
+    finding = record(
+        rule=TEXT,
+        severity={"enum": list(SEVERITIES)},
+        message=TEXT,
+        evidence=list_of(TEXT),
+        fix=fix,
+        counts={"type": "boolean"},
+    )
     report = record(
         schema={"const": SCHEMA},
         status={"enum": ["ok", "warning", "error"]},
@@ -44,8 +52,9 @@ def report_schema() -> dict[str, Any]:
             "additionalProperties": {"type": ["boolean", "null"]},
             "required": ["build", "run"],
         },
-        areas=list_of(record(name=TEXT, state={"enum": ["ok", "absent", "unknown", "warning", "error"]}, text=TEXT)),
+        areas=list_of(record(name=TEXT, state={"enum": list(get_args(AreaState))}, text=TEXT)),
         findings=list_of(finding),
+        ignored=list_of(finding),
     )
     return {"$schema": DIALECT, "title": "cudadoctor check --json", **report, "$defs": definitions}
 

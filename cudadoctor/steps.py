@@ -1,10 +1,21 @@
-"""The few kinds of step that every fix and every install recipe is made of. Steps are data: they do nothing."""
+"""The few kinds of step that every fix and every install recipe is made of. Steps are data: they do nothing.
+
+Each describes itself, since a report shows steps without loading anything that can change a machine. `is_command`
+tells whether that description can be pasted into a shell. What a step does is in its handler, in changes/handlers.
+"""
 
 import re
+from collections.abc import Iterable
 from shlex import join, quote
-from typing import NamedTuple, Union
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar, Union
 
-SYSTEM_MANAGERS = ("apt", "dnf", "zypper", "pacman", "dpkg", "ubuntu-drivers", "apt-key", "rpm-key")
+if TYPE_CHECKING:
+    from cudadoctor.managers.base import Manager
+
+
+# set; unset where it has this value; prepend or remove a folder; flag adds to a list of flags
+How = Literal["set", "unset", "prepend", "remove", "flag"]
+Then = Literal["", "reboot", "login", "edit"]  # what the person must do before a repair takes effect
 
 
 def sudo(root: bool) -> str:
@@ -16,7 +27,11 @@ class SetVariable(NamedTuple):
 
     name: str
     value: str
-    how: str = "set"  # set; unset where it has this value; prepend or remove a folder; flag adds to a list of flags
+    how: How = "set"
+
+    @property
+    def is_command(self) -> bool:
+        return self.how != "remove"
 
     def show(self) -> str:
         name, value, inner = self.name, quote(self.value), re.sub(r'([\\"$`])', r"\\\1", self.value)
@@ -37,9 +52,15 @@ class WriteFile(NamedTuple):
     driver: bool = False  # the step touches the driver or what boots, so it runs only with --driver
     mode: int = 0o644  # of a new file
 
+    @property
+    def is_command(self) -> bool:
+        return False
+
     def show(self) -> str:
         lines = self.content.splitlines()
-        return f"write {quote(self.path)}" + (f": {'; '.join(lines)}" if len(lines) <= 3 else f" ({len(lines)} lines)")
+        if len(lines) > 3:
+            return f"write {quote(self.path)} ({len(lines)} lines)"
+        return f"write {quote(self.path)}: {'; '.join(lines)}"
 
 
 class EditLine(NamedTuple):
@@ -51,6 +72,10 @@ class EditLine(NamedTuple):
     root: bool = False
     driver: bool = False
 
+    @property
+    def is_command(self) -> bool:
+        return False
+
     def show(self) -> str:
         return f"in {quote(self.path)}, change the line {self.old!r} to {self.new!r}"
 
@@ -59,6 +84,10 @@ class Link(NamedTuple):
     path: str
     target: str
     root: bool = False
+
+    @property
+    def is_command(self) -> bool:
+        return True
 
     def show(self) -> str:
         return sudo(self.root) + join(["ln", "-sfn", self.target, self.path])
@@ -69,6 +98,10 @@ class Download(NamedTuple):
     path: str
     checksum: str = ""  # sha256:HEX or md5:HEX
 
+    @property
+    def is_command(self) -> bool:
+        return True
+
     def show(self) -> str:
         return join(["curl", "-fLo", self.path, self.url])
 
@@ -78,6 +111,10 @@ class CheckKey(NamedTuple):
 
     path: str
     fingerprint: str
+
+    @property
+    def is_command(self) -> bool:
+        return False
 
     def show(self) -> str:
         return f"check that the key in {quote(self.path)} is {self.fingerprint}"
@@ -93,8 +130,16 @@ class Copy(NamedTuple):
     def root(self) -> bool:
         return True
 
+    @property
+    def is_command(self) -> bool:
+        return True
+
     def show(self) -> str:
-        return f"sudo install -Dm 644 {'*'.join(map(quote, self.source.split('*')))} {quote(self.path)}"
+        return sudo(self.root) + self.command()
+
+    def command(self) -> str:
+        source = "*".join(map(quote, self.source.split("*")))
+        return f"install -Dm 644 {source} {quote(self.path)}"
 
 
 class Redist(NamedTuple):
@@ -106,6 +151,10 @@ class Redist(NamedTuple):
     cache: str
     folder: str
 
+    @property
+    def is_command(self) -> bool:
+        return False
+
     def show(self) -> str:
         return f"unpack into {quote(self.folder)} the {self.platform} archives in {self.manifest}"
 
@@ -116,6 +165,10 @@ class Unpack(NamedTuple):
     archive: str
     folder: str
 
+    @property
+    def is_command(self) -> bool:
+        return True
+
     def show(self) -> str:
         return join(["tar", "-xf", self.archive, "--strip-components=1", "-C", self.folder])
 
@@ -123,7 +176,7 @@ class Unpack(NamedTuple):
 class Packages(NamedTuple):
     """One transaction of a package manager."""
 
-    manager: str  # one of SYSTEM_MANAGERS, or winget, pip, uv or conda
+    manager: str  # the name of a module in managers/
     install: tuple[str, ...] = ()
     remove: tuple[str, ...] = ()
     driver: bool = False
@@ -136,43 +189,27 @@ class Packages(NamedTuple):
 
     @property
     def root(self) -> bool:
-        return self.manager in SYSTEM_MANAGERS
+        return self.descriptor().root
 
-    def commands(self) -> list[list[str]]:
-        program, prefix = self.program, self.prefix
-        target = ["--target", prefix] if prefix else []
-        install, remove = {
-            "apt": (["apt-get", "install"], ["apt-get", "remove"]),
-            "dnf": (["dnf", "install"], ["dnf", "remove"]),
-            "zypper": (["zypper", "install"], ["zypper", "remove"]),
-            "pacman": (["pacman", "-S", "--needed"], ["pacman", "-R"]),
-            "dpkg": (["dpkg", "-i"], []),
-            "ubuntu-drivers": (["ubuntu-drivers", "install"], []),
-            "apt-key": (["apt-key", "add"], ["apt-key", "del"]),
-            "rpm-key": (["rpm", "--import"], ["rpm", "-e"]),
-            "winget": (["winget", "install"], ["winget", "uninstall"]),
-            "pip": (
-                [program, "-m", "pip", "install", *target],
-                [program, "-m", "pip", "uninstall"],
-            ),
-            "uv": (
-                ["uv", "pip", "install", "--python", program, *target],
-                ["uv", "pip", "uninstall", "--python", program],
-            ),
-            "conda": (
-                [program, "create" if prefix else "install", "-p", prefix or self.environment],
-                [program, "remove", "-p", self.environment, "--force"],
-            ),
-        }[self.manager]
-        if self.manager == "apt" and self.install:  # one transaction: nothing goes unless its replacement comes
-            return [[*install, *self.options, *self.install, *(f"{name}-" for name in self.remove)]]
-        removal = [[*remove, *self.remove]] if self.remove else []
-        return removal + ([[*install, *self.options, *self.install]] if self.install else [])
+    def descriptor(self) -> "Manager":
+        from cudadoctor.managers import manager_named
+        from cudadoctor.managers.base import Transaction
+
+        transaction = Transaction(self.install, self.remove, self.options, self.program, self.prefix, self.environment)
+        return manager_named(self.manager)(transaction)
+
+    @property
+    def is_command(self) -> bool:
+        return True
 
     def show(self) -> str:
-        update = "sudo apt-get update; " * (self.manager == "apt" and bool(self.install))
-        remark = f"  # may remove {', '.join(self.displaces)}" * bool(self.displaces)
-        return update + " && ".join(sudo(self.root) + join(command) for command in self.commands()) + remark
+        manager = self.descriptor()
+        text = " && ".join(sudo(manager.root) + join(command) for command in manager.commands())
+        if manager.refresh and self.install:
+            text = f"{sudo(manager.root)}{join(manager.refresh)}; {text}"
+        if self.displaces:
+            text += f"  # may remove {', '.join(self.displaces)}"
+        return text
 
 
 class Run(NamedTuple):
@@ -182,6 +219,10 @@ class Run(NamedTuple):
     undo: tuple[str, ...] = ()  # the command that takes it back
     refresh: bool = False  # it rebuilds something from files, so undo runs it again once they are restored
 
+    @property
+    def is_command(self) -> bool:
+        return True
+
     def show(self) -> str:
         return sudo(self.root) + join(self.argv)
 
@@ -190,14 +231,19 @@ class Tell(NamedTuple):
     """Something that only a person can or should do."""
 
     text: str
-    then: str = ""  # "reboot" or "login": the repair takes effect only after that
+    then: Then = ""
+
+    @property
+    def is_command(self) -> bool:
+        return False
 
     def show(self) -> str:
         return self.text
 
 
 Step = Union[SetVariable, WriteFile, EditLine, Link, Download, CheckKey, Copy, Redist, Unpack, Packages, Run, Tell]
-KINDS: dict[type, str] = {
+S = TypeVar("S", bound=Step)
+KINDS: dict[type, str] = {  # as JSON names them
     SetVariable: "variable",
     WriteFile: "file",
     EditLine: "edit",
@@ -214,6 +260,10 @@ KINDS: dict[type, str] = {
 REBOOT = Tell("Reboot when no job is running.", then="reboot")
 
 
+def of_kind(kind: type[S], steps: Iterable[Step]) -> list[S]:
+    return [step for step in steps if isinstance(step, kind)]
+
+
 def needs_root(step: Step) -> bool:
     return getattr(step, "root", False)
 
@@ -226,11 +276,16 @@ class Fix(NamedTuple):
     summary: str
     steps: tuple[Step, ...] = ()
 
+    @property
+    def actions(self) -> list[Step]:
+        """The steps that cudadoctor takes itself."""
+        return [step for step in self.steps if not isinstance(step, Tell)]
+
 
 def fix(summary: str, *steps: Step) -> Fix:
     return Fix(summary, steps)
 
 
-def advice(text: str, then: str = "") -> Fix:
+def advice(text: str, then: Then = "") -> Fix:
     """A fix that no software should attempt."""
     return fix(text, Tell(text, then))

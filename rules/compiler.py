@@ -8,8 +8,7 @@ from cudadoctor import recipes
 from cudadoctor.compat.compilers import accepts_version, finds_headers, libstdcxx_clashes, version_limits
 from cudadoctor.compat.toolkits import toolkit_in_use
 from cudadoctor.facts import Facts
-from cudadoctor.facts.toolchain import Toolkit
-from cudadoctor.recipes.systems import add_flags
+from cudadoctor.facts.toolchain import Compiler, CompilerFamily, Toolkit
 from cudadoctor.rule import BUILD, Finding, error, rule, warning
 from cudadoctor.steps import SetVariable, fix
 from cudadoctor.support.versions import dotted
@@ -18,12 +17,12 @@ from . import phrases
 from .shared import set_at
 
 
-def choice(facts: Facts) -> str:
+def who_chooses(facts: Facts) -> str:
     source = facts.toolchain.chosen_by
     return f"{source} chooses it {set_at(facts, source)}".strip() if source else ""
 
 
-def span(toolkit: Toolkit, family: str) -> str:
+def supported_versions(toolkit: Toolkit, family: CompilerFamily) -> str:
     oldest, newest = version_limits(toolkit, family)
     if not newest:
         return f"no {family} here"
@@ -36,11 +35,13 @@ def refused_in_cmake(facts: Facts, toolkit: Toolkit) -> Finding | None:
     chain = facts.toolchain
     if not chain.for_cmake or accepts_version(toolkit, chain.for_cmake) or chain.chosen_by == "NVCC_APPEND_FLAGS":
         return None
-    return warning(
-        f"{toolkit} takes {span(toolkit, chain.for_cmake.family)}, and CUDAHOSTCXX names {chain.for_cmake}, "
+    supported = supported_versions(toolkit, chain.for_cmake.family)
+    report = error if facts.project.uses_cmake else warning
+    return report(
+        f"{toolkit} takes {supported}, and CUDAHOSTCXX names {chain.for_cmake}, "
         "so nvcc alone works and builds with CMake fail.",
         set_at(facts, "CUDAHOSTCXX"),
-        fix=fix(
+        fix=lambda: fix(
             f"Leave the choice to nvcc, which runs {chain.compiler}.",
             SetVariable("CUDAHOSTCXX", facts.system.env["CUDAHOSTCXX"], "unset"),
         ),
@@ -82,7 +83,7 @@ def missing(facts: Facts) -> Finding | None:
     installed cannot compile C++, even when some other g++ runs.
     """
     chain, toolkit = facts.toolchain, toolkit_in_use(facts)
-    if not toolkit or ("No supported" in chain.refusal and chain.others):
+    if not toolkit or (chain.wrapper_refuses_all and chain.others):
         return None
     if not chain.compiler:
         message = f"nvcc needs the host compiler {chain.wanted} and does not find it, so nothing compiles."
@@ -92,7 +93,20 @@ def missing(facts: Facts) -> Finding | None:
         message = "nvcc links with g++, which is not installed, so programs compile and do not link."
     else:
         return None
-    return error(message, choice(facts), chain.refusal, fix=recipes.use_supported_compiler(facts, toolkit))
+    return error(message, who_chooses(facts), chain.refusal, fix=lambda: recipes.compiler.use_supported(facts, toolkit))
+
+
+def source_of_limit(toolkit: Toolkit, compiler: Compiler) -> str:
+    stated = toolkit.limits.get(compiler.family)
+    if stated == version_limits(toolkit, compiler.family) and stated != (0, 0):
+        return f"the limit is in {os.path.join(toolkit.include, 'crt', 'host_config.h')}"
+    return "MSVC's library refuses this CUDA (error STL1002)" if compiler.family == "msvc" else ""
+
+
+def unread_ccbin(facts: Facts, toolkit: Toolkit) -> str:
+    if toolkit.release >= (12, 6) or "system" in facts.unknown or "NVCC_CCBIN" not in facts.system.env:
+        return ""
+    return "NVCC_CCBIN is set, but nvcc reads it only from CUDA 12.6"
 
 
 @rule(
@@ -139,17 +153,15 @@ def unsupported(facts: Facts) -> Finding | None:
         return refused_in_cmake(facts, toolkit)
     message = f"{toolkit} finds no host compiler that it supports, so nothing compiles."
     if compiler:
-        message = f"{toolkit} takes {span(toolkit, compiler.family)}, and nvcc runs {compiler}, so nothing compiles."
-    in_header = compiler and version_limits(toolkit, compiler.family) == toolkit.limits.get(compiler.family) != (0, 0)
-    ignored = "NVCC_CCBIN" in facts.system.env and toolkit.release < (12, 6)
+        supported = supported_versions(toolkit, compiler.family)
+        message = f"{toolkit} takes {supported}, and nvcc runs {compiler}, so nothing compiles."
     return error(
         message,
         chain.refusal,
-        in_header and f"the limit is in {os.path.join(toolkit.include, 'crt', 'host_config.h')}",
-        compiler and compiler.family == "msvc" and not in_header and "MSVC's library refuses this CUDA (error STL1002)",
-        choice(facts),
-        "NVCC_CCBIN is set, but nvcc reads it only from CUDA 12.6" * ignored,
-        fix=recipes.use_supported_compiler(facts, toolkit),
+        compiler and source_of_limit(toolkit, compiler),
+        who_chooses(facts),
+        unread_ccbin(facts, toolkit),
+        fix=lambda: recipes.compiler.use_supported(facts, toolkit),
     )
 
 
@@ -183,13 +195,13 @@ def system_headers(facts: Facts) -> Finding | None:
         return error(
             f"{toolkit} cannot parse libstdc++ {dotted(compiler.libstdcxx)}, which {compiler} uses, "
             "so code that includes standard C++ headers does not compile.",
-            fix=recipes.use_supported_compiler(facts, toolkit),
+            fix=lambda: recipes.compiler.use_supported(facts, toolkit),
         )
     if not finds_headers(toolkit, compiler):
         return error(
             f"{compiler} has system headers of its own and does not look in {toolkit.include}, "
             f"where those of {toolkit} are, so nothing compiles.",
-            fix=recipes.use_supported_compiler(facts, toolkit),
+            fix=lambda: recipes.compiler.use_supported(facts, toolkit),
         )
     clashing = [name for name in toolkit.plain_math if name in compiler.glibc_math]
     if not clashing or toolkit.system_headers or os.path.normpath(toolkit.include) in compiler.system_folders:
@@ -197,7 +209,5 @@ def system_headers(facts: Facts) -> Finding | None:
     return error(
         f"glibc declares {' and '.join(clashing)} differently from {toolkit}, so nothing compiles.",
         f"bits/mathcalls.h clashes with {toolkit.include}/crt/math_functions.h",
-        fix=fix(
-            "Pass the toolkit's headers as system headers.", add_flags("NVCC_APPEND_FLAGS", "-isystem", toolkit.include)
-        ),
+        fix=lambda: recipes.compiler.as_system_headers(toolkit),
     )

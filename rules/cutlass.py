@@ -10,17 +10,20 @@ from cudadoctor.compat.gpus import gpus
 from cudadoctor.compat.toolkits import is_compatible
 from cudadoctor.facts import Facts
 from cudadoctor.facts.project import Submodule
-from cudadoctor.recipes.systems import install, use_toolkit
-from cudadoctor.rule import Finding, info, rule, warning
+from cudadoctor.facts.wants import Ability
+from cudadoctor.rule import Finding, Remedy, info, rule, warning
 from cudadoctor.steps import Fix, Packages, Run, advice, fix
 from cudadoctor.support.places import data_folder
 from cudadoctor.support.tables import table
-from cudadoctor.support.versions import dotted, version
+from cudadoctor.support.versions import Version, dotted, version
 
-CUTLASS = ("cutlass",)
+from .build import TargetSetting, retarget, target_settings, uses_cutlass
+from .shared import together
+
+CUTLASS: tuple[Ability, ...] = ("cutlass",)
 
 
-def needs(facts: Facts) -> dict[str, Any]:
+def requirements(facts: Facts) -> dict[str, Any]:
     """Of the CUTLASS found, or else of the newest if one is wanted. Empty for one of no known version."""
     found = facts.project.cutlass
     if not found and "cutlass" not in facts.wants.need:
@@ -29,13 +32,14 @@ def needs(facts: Facts) -> dict[str, Any]:
     return next((row for row in reversed(rows) if not found or version(row["cutlass"]) <= found.version), {})
 
 
-def unmet(facts: Facts, message: str, *evidence: object, fix: Fix) -> Finding:
+def unmet(facts: Facts, message: str, *evidence: object, fix: Remedy) -> Finding:
     """A copy that merely lies on the disk is no reason to warn. `--need cutlass` makes either an error."""
     found = facts.project.cutlass
-    return (warning if found and found.origin == "project" else info)(message, *evidence, fix=fix, stops=True)
+    report = warning if found and found.origin == "project" else info
+    return report(message, *evidence, fix=fix, stops=True)
 
 
-def name(facts: Facts) -> str:
+def title(facts: Facts) -> str:
     return str(facts.project.cutlass or "CUTLASS")
 
 
@@ -50,6 +54,15 @@ def unfetched(submodule: Submodule) -> Finding:
         else advice("An archive of a project lacks its submodules. Get it again with `git clone --recursive`."),
         stops=True,
     )
+
+
+def fetch_headers(facts: Facts) -> Fix:
+    python = facts.python.executable
+    if not python:
+        return advice("Run `git clone https://github.com/NVIDIA/cutlass` beside the project.")
+    folder = os.path.join(data_folder(facts.system.home, facts.system.env), "cutlass")
+    wheel = Packages("pip", ("nvidia-cutlass",), program=python, prefix=folder, options=("--no-deps",))
+    return fix("Fetch its headers, into a folder of their own.", wheel)
 
 
 @rule(
@@ -87,15 +100,10 @@ def headers(facts: Facts) -> Finding | None:
     if project.cutlass:
         note = f"nvcc finds {project.cutlass} only with the flags that `cudadoctor flags --cutlass` prints."
         return info(note) if project.cutlass.origin != "system" else None
-    folder = os.path.join(data_folder(facts.system.home, facts.system.env), "cutlass")
-    python = facts.python.executable
-    wheel = Packages("pip", ("nvidia-cutlass",), program=python, prefix=folder, options=("--no-deps",))
     return warning(
         "CUTLASS is not installed, so code that includes cutlass/ or cute/ headers does not compile.",
         "it is not in this project, beside it, in CUTLASS_PATH or among Python's packages",
-        fix=fix("Fetch its headers, into a folder of their own.", wheel)
-        if python
-        else advice("Run `git clone https://github.com/NVIDIA/cutlass` beside the project."),
+        fix=lambda: fetch_headers(facts),
         stops=True,
     )
 
@@ -106,16 +114,23 @@ def gpu(facts: Facts) -> Finding | None:
 
     CUTLASS 3 and later need compute capability 7.0, which is Volta.
     """
-    least = needs(facts).get("capability", 0)
+    least = requirements(facts).get("capability", 0)
     present = gpus(facts) if least else ()
     if not present or not all(0 < gpu.capability < least for gpu in present):
         return None
     return unmet(
         facts,
-        f"{name(facts)} needs compute capability {least / 10}, and the {present[0].name} has "
+        f"{title(facts)} needs compute capability {least / 10}, and the {present[0].name} has "
         f"{present[0].capability / 10}, so its kernels do not run here.",
         fix=advice("Use a newer GPU, or a CUTLASS of the 2.x series."),
     )
+
+
+def newer_toolkit(facts: Facts, least: Version) -> Fix:
+    for other in facts.toolchain.toolkits:
+        if other.release >= least and is_compatible(facts, other):
+            return recipes.installed.put_first(facts, other)
+    return advice(f"Install CUDA {dotted(least)} or later: `cudadoctor install` shows the newest that fits.")
 
 
 @rule(
@@ -130,7 +145,7 @@ def toolkit(facts: Facts) -> Finding | None:
 
     CUTLASS 3 and later need CUDA 11.4, and each newer GPU a newer release: Hopper's kernels need 12.0.
     """
-    row = needs(facts)
+    row = requirements(facts)
     active = facts.toolchain.active if row else None
     if not active:
         return None
@@ -141,13 +156,10 @@ def toolkit(facts: Facts) -> Finding | None:
     least = max(limits)
     if active.release >= least:
         return None
-    newer = [other for other in facts.toolchain.toolkits if other.release >= least and is_compatible(facts, other)]
     return unmet(
         facts,
-        f"{name(facts)} needs CUDA {dotted(least)}{limits[least]}, and nvcc is {active}, so its kernels do not build.",
-        fix=use_toolkit(facts, newer[0])
-        if newer
-        else advice(f"Install CUDA {dotted(least)} or later: `cudadoctor install` shows the newest that fits."),
+        f"{title(facts)} needs CUDA {dotted(least)}{limits[least]}, and nvcc is {active}, so its kernels do not build.",
+        fix=lambda: newer_toolkit(facts, least),
     )
 
 
@@ -169,20 +181,26 @@ def compiler(facts: Facts) -> Finding | None:
     CUTLASS 3 and later need a host compiler that has C++17, and -std=c++17 where that is not its default.
     `cudadoctor flags --cutlass` passes it.
     """
-    if needs(facts).get("standard", 0) < 17:
+    if requirements(facts).get("standard", 0) < 17:
         return None
     chain, oldest = facts.toolchain, table("cutlass")["cxx17"]
-    found = chain.compiler
-    if not chain.active or not found or not found.version or found.version >= version(oldest.get(found.family, "")):
+    active, found = chain.active, chain.compiler
+    if not active or not found or not found.version or found.version >= version(oldest.get(found.family, "")):
         return None
     others = tuple(other for other in chain.others if other.version >= version(oldest.get(other.family, "")))
     newer = facts._replace(toolchain=chain._replace(compiler=None, refusal="too old for C++17", others=others))
     return unmet(
         facts,
-        f"{name(facts)} needs C++17, which {found} lacks, so it does not compile.",
+        f"{title(facts)} needs C++17, which {found} lacks, so it does not compile.",
         f"it needs {found.family} {oldest[found.family]} or later",
-        fix=recipes.use_supported_compiler(newer, chain.active),
+        fix=lambda: recipes.compiler.use_supported(newer, active),
     )
+
+
+def newer_cmake(facts: Facts) -> Fix:
+    if facts.project.cmake:
+        return advice("Put a newer one first on PATH, for example with: pip install cmake")
+    return fix("Install CMake.", recipes.packages.install(facts.system, "cmake", "CMake"))
 
 
 @rule("cutlass.cmake", CUTLASS, may_say=("cmake 3.18 or higher is required", "cmake 3.19 or higher is required"))
@@ -195,15 +213,44 @@ def cmake(facts: Facts) -> Finding | None:
     project = facts.project
     if project.cmake is None or not project.uses_cmake:
         return None
-    least = version(needs(facts).get("cmake", ""))
+    least = version(requirements(facts).get("cmake", ""))
     if project.cmake >= least:
         return None
-    packaged = install(facts.system, "CMake", apt="cmake", dnf="cmake", zypper="cmake", pacman="cmake")
     seen = f"this one is {dotted(project.cmake)}" if project.cmake else "none is installed"
     return unmet(
         facts,
-        f"{name(facts)} needs CMake {dotted(least)}, and {seen}, so the project cannot be configured.",
-        fix=advice("Put a newer one first on PATH, for example with: pip install cmake")
-        if project.cmake
-        else fix("Install CMake.", packaged),
+        f"{title(facts)} needs CMake {dotted(least)}, and {seen}, so the project cannot be configured.",
+        fix=lambda: newer_cmake(facts),
     )
+
+
+def lacks_90a(facts: Facts, setting: TargetSetting) -> Finding | None:
+    if {str(target) for target in setting.asked.targets if target.number == 90} != {"90"}:
+        return None
+    return warning(
+        f"{setting.source} asks for sm_90 and not sm_90a, so CUTLASS's Hopper kernels fail when launched.",
+        *setting.evidence,
+        fix=lambda: retarget(facts, setting),
+    )
+
+
+@rule(
+    "cutlass.hopper",
+    CUTLASS,
+    after=("cutlass.toolkit",),
+    says=(
+        "arch conditional mma instruction used without targeting",
+        "without cute_arch_mma_sm90a_enabled",
+        "wgmma*not supported on .target 'sm_90'",
+        "setmaxnreg*not supported on .target 'sm_90'",
+    ),
+)
+def hopper(facts: Facts) -> Finding | None:
+    """CUTLASS is built for Hopper as 90, not 90a.
+
+    Hopper's tensor-core instructions exist only in the target 90a. CUTLASS's kernels for them compile for plain 90
+    too, and fail when they are launched.
+    """
+    if not uses_cutlass(facts) or all(gpu.capability != 90 for gpu in gpus(facts)):
+        return None
+    return together(lacks_90a(facts, setting) for setting in target_settings(facts))

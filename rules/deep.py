@@ -8,6 +8,9 @@ from cudadoctor.facts.toolchain import Trial
 from cudadoctor.rule import BUILD, RUN, Finding, error, rule
 from cudadoctor.steps import advice
 
+from .python.common import PYTHON, left_out, suited
+from .shared import together
+
 
 def failure(trial: Trial, message: str) -> Finding:
     """The failure, under the rule that its output points to, if any."""
@@ -40,3 +43,29 @@ def run(facts: Facts) -> Finding | None:
     ran = {trial.name: trial for trial in facts.trials if trial.stage == "run"}
     trial = next((ran[name] for name in ("native", "ptx") if name in ran and not ran[name].passed), None)
     return failure(trial, "A test kernel failed on the GPU.") if trial else None
+
+
+@rule(
+    "deep.python",
+    PYTHON,
+    after=("driver.failed", "python.library-conflict", "python.toolkit-mismatch", "python.library-missing"),
+)
+def deep_python(facts: Facts) -> Finding | None:
+    """A framework fails to compute on the GPU.
+
+    `check --deep` imports each one in a process of the user's interpreter, multiplies matrices on every GPU, and
+    convolves where the framework uses cuDNN. Where the output points to a known cause, the finding takes that
+    rule's id.
+    """
+    failed = {trial.name: trial for trial in facts.trials if trial.stage == "run" and not trial.passed}
+    if not failed or "ptx" in failed:  # then nothing runs, which is no framework's fault
+        return None
+    fine = suited(facts)
+    unexplained = [one for one in facts.python.frameworks if not one.cuda or (one in fine and not left_out(facts, one))]
+    return together(
+        failure(trial, f"{framework.title} failed to compute on the GPU.")._replace(
+            evidence=tuple(line for line in trial.output.splitlines() if line.strip())[-6:]
+        )
+        for framework in unexplained
+        if (trial := failed.get(framework.name))
+    )

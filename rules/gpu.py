@@ -2,69 +2,14 @@
 
 from __future__ import annotations
 
-import errno
-import re
-
-from cudadoctor.compat.gpus import gpus
 from cudadoctor.facts import Facts
-from cudadoctor.facts.system import JOB_VARIABLES
 from cudadoctor.rule import RUN, Finding, error, rule, warning
-from cudadoctor.steps import SetVariable, advice, fix
+from cudadoctor.steps import advice
 
 from . import phrases
-from .shared import cuinit, set_at
+from .shared import cuinit, has_gpu
 
 NVML_GPU_IS_LOST = 15
-
-
-def has_gpu(facts: Facts) -> bool:
-    if facts.cuda.starts:
-        return True
-    if facts.system.platform == "wsl":  # Windows lends its driver's library only when it has an NVIDIA GPU
-        copies = (*facts.loader.libraries.get("libcuda.so.1", ()), *facts.loader.strays)
-        return bool(facts.cuda.listed) or any("/wsl/" in copy.real for copy in copies)
-    return facts.system.platform == "jetson" or bool(gpus(facts) or facts.kernel.loaded)
-
-
-@rule(
-    "scheduler.no-gpu",
-    RUN,
-    may_say=(
-        *phrases.NO_DEVICE,
-        *phrases.NO_DRIVER,
-        "no devices were found",
-        phrases.FOUND_NO_DRIVER,
-        35,
-        *phrases.NO_COMMUNICATION,
-        *phrases.NVML_UNKNOWN,
-    ),
-    says=("invalid generic resource (gres) specification",),
-    hints=("srun|sbatch|slurm|salloc gres|gpu",),
-)
-def no_gpu_in_job(facts: Facts) -> Finding | None:
-    """The cluster's scheduler gave this shell no GPU.
-
-    Login nodes have no GPU, and a job sees only the GPUs that it asked for. Nothing on the machine is broken.
-    """
-    env = facts.system.env
-    if facts.cuda.starts:
-        return None
-    ask = advice("Ask for a GPU: srun --gres=gpu:1 --pty bash, or #SBATCH --gres=gpu:1 in a batch script.")
-    if "SLURM_JOB_ID" in env and not {"SLURM_JOB_GPUS", "SLURM_STEP_GPUS"} & env.keys():
-        walled_off = any(node.error == errno.EPERM for node in facts.kernel.nodes)
-        if walled_off or facts.cuda.code == 100 or not has_gpu(facts):
-            message = "This Slurm job was given no GPU, so CUDA programs find none."
-            evidence = "SLURM_JOB_ID is set, and neither SLURM_JOB_GPUS nor SLURM_STEP_GPUS is"
-            return (error if has_gpu(facts) else warning)(message, evidence, fix=ask, stops=True)
-    submit = next((name for name in ("sbatch", "srun", "qsub", "bsub") if name in facts.system.programs), "")
-    if submit and not has_gpu(facts):
-        return warning(
-            "This node of a cluster has no GPU, so CUDA programs can run only in a job.",
-            f"{facts.system.programs[submit]} is installed",
-            fix=ask if submit in ("sbatch", "srun") else advice(f"Submit a job that asks for a GPU, with {submit}."),
-            stops=True,
-        )
-    return None
 
 
 @rule(
@@ -97,19 +42,19 @@ def none(facts: Facts) -> Finding | None:
     """
     if has_gpu(facts):
         return None
-    seen, step = (
-        "no NVIDIA display or 3D controller is on the PCI bus",
-        "Run CUDA programs on a machine with an NVIDIA GPU.",
-    )
-    if any(name.startswith("COLAB_") for name in facts.system.env):
+    system = facts.system
+    seen = "no NVIDIA display or 3D controller is on the PCI bus"
+    step = "Run CUDA programs on a machine with an NVIDIA GPU."
+    if any(name.startswith("COLAB_") for name in system.env):
         step = "In Colab, choose Runtime > Change runtime type, and pick a GPU."
-    elif facts.system.platform == "macos" and facts.system.machine == "arm64":
+    elif system.platform == "macos" and system.machine == "arm64":
         seen = "this Mac has Apple silicon, where CUDA can be neither built nor run"
         step = 'Use its own GPU through Metal (device "mps" in PyTorch), or run CUDA on another machine.'
-    elif facts.system.platform == "wsl":
+    elif system.platform == "wsl":
         seen = "Windows has put no libcuda.so.1 in /usr/lib/wsl/lib"
         step = "If this computer has an NVIDIA GPU, install its driver in Windows and use WSL 2; install none in Linux."
-        step += " Start containers with --gpus all." * bool(facts.system.container)
+        if system.container:
+            step += " Start containers with --gpus all."
     return warning("No NVIDIA GPU was found, so CUDA programs cannot run here.", seen, fix=advice(step), stops=True)
 
 
@@ -134,7 +79,7 @@ def passthrough(facts: Facts) -> Finding | None:
     so cudadoctor does not reverse it.
     """
     cards = facts.hardware.cards
-    if facts.cuda.starts or not cards or any(card.driver not in ("vfio-pci", "pci-stub") for card in cards):
+    if facts.cuda.starts or not cards or not all(card.is_passed_through for card in cards):
         return None
     return error(
         "Every NVIDIA GPU is reserved for a virtual machine, so CUDA cannot run on this host.",
@@ -184,61 +129,4 @@ def lost(facts: Facts) -> Finding | None:
         cuinit(facts),
         fix=advice("Power the machine off fully, then check the card's power cables, seating, riser and cooling."),
         stops=not facts.cuda.starts,
-    )
-
-
-def selection_fault(value: str, count: int) -> str:
-    """Why a value of CUDA_VISIBLE_DEVICES leaves no GPU. CUDA stops reading at the first entry that is no GPU."""
-    chosen: list[int] = []
-    for entry in value.split(","):
-        index = re.match(r"\s*\+?([0-9]{1,9})", entry)
-        if not index or int(index[1]) >= count:
-            break
-        if int(index[1]) in chosen:
-            return f"it names GPU {index[1]} twice"
-        chosen.append(int(index[1]))
-    if chosen or value.startswith(("GPU-", "MIG-")):
-        return ""
-    return f"it must start with a GPU's number (0 to {count - 1}) or UUID" if value else "it is empty"
-
-
-@rule(
-    "env.visible-devices",
-    RUN,
-    after=("gpu.lost", "container.no-gpu"),
-    says=(
-        101,
-        *phrases.NO_DEVICE,
-        "cuda_visible_devices is set to",
-        "device >= 0 && device < num_gpus",
-        "invalid cuda '--device",
-        "invalid device id",
-        "cuda_visible_devices*is invalid",
-        "attempting to deserialize object on cuda device*but torch.cuda.device_count",
-    ),
-    hints=(phrases.NO_GPU_HINT,),
-)
-def visible_devices(facts: Facts) -> Finding | None:
-    """CUDA_VISIBLE_DEVICES hides every GPU.
-
-    The variable takes GPU numbers or UUIDs. An empty value, -1, `all`, literal quotes or a number past the last
-    GPU leaves CUDA with none, while nvidia-smi still lists them all. A script or framework can also set it for
-    its own process, where cudadoctor cannot see it.
-    """
-    value, cuda = facts.system.env.get("CUDA_VISIBLE_DEVICES"), facts.cuda
-    if value is None or cuda.starts:
-        return None
-    fault = selection_fault(value, len(gpus(facts)) or 1)
-    if not fault and value.startswith(("GPU-", "MIG-")) and cuda.code in (100, 101) and cuda.listed:
-        fault = "no GPU here has that UUID"
-    if not fault:
-        return None
-    in_job = facts.system.env.keys() & JOB_VARIABLES
-    return error(
-        f"CUDA_VISIBLE_DEVICES={value!r} hides every GPU from CUDA programs: {fault}.",
-        set_at(facts, "CUDA_VISIBLE_DEVICES"),
-        cuinit(facts),
-        fix=advice("Remove the assignment from the job's script, and leave the variable as the scheduler sets it.")
-        if in_job
-        else fix("Unset the variable, which shows every GPU.", SetVariable("CUDA_VISIBLE_DEVICES", value, "unset")),
     )

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+from shlex import quote
+
 from cudadoctor import recipes
 from cudadoctor.compat.drivers import driver_version
 from cudadoctor.compat.gpus import gpu_line
 from cudadoctor.compat.toolkits import is_compatible
 from cudadoctor.facts import Facts
 from cudadoctor.facts.driver import Gpu
-from cudadoctor.facts.wants import Wants, within
-from cudadoctor.recipes.systems import use_toolkit
-from cudadoctor.rule import BUILD, RUN, Finding, error, rule, warning
+from cudadoctor.facts.wants import ForeignFile, Wants, within
+from cudadoctor.rule import BUILD, RUN, Finding, error, info, rule, warning
 from cudadoctor.steps import Fix, advice
 from cudadoctor.support.versions import version
 
-from .gpu import has_gpu
-from .shared import set_at
+from .shared import has_gpu, set_at, together
 
 USABLE = 0.97  # of a card's memory: the driver reports a little less than the box does
 
@@ -26,9 +26,11 @@ def toolkit_within_range(facts: Facts) -> Fix:
         toolkit for toolkit in chain.toolkits if wants.allows_toolkit(toolkit.release) and is_compatible(facts, toolkit)
     ]
     if installed:
-        return use_toolkit(facts, max(installed, key=lambda toolkit: (toolkit.layout != "pip", toolkit.version)))
+        return recipes.installed.put_first(
+            facts, max(installed, key=lambda toolkit: (toolkit.layout != "pip", toolkit.version))
+        )
     modules = [module for module in chain.modules if wants.allows_toolkit(version(module.rpartition("/")[2]))]
-    return advice(f"Run: module load {modules[-1]}") if modules else recipes.install_toolkit(facts)
+    return advice(f"Run: module load {modules[-1]}") if modules else recipes.toolkit.install_compatible(facts)
 
 
 @rule("needs.toolkit", BUILD)
@@ -53,8 +55,14 @@ def toolkit(facts: Facts) -> Finding | None:
         f"{wants.file} states the range",
         *(f"{other} is installed" for other in chain.toolkits if other != chain.active),
         set_at(facts, "PATH", "cuda"),
-        fix=toolkit_within_range(facts),
+        fix=lambda: toolkit_within_range(facts),
     )
+
+
+def driver_within_range(facts: Facts) -> Fix:
+    if facts.system.platform == "linux" and not facts.system.container:
+        return recipes.driver.install_compatible(facts)
+    return advice(f"Install a driver {facts.wants.driver} on the host system.")
 
 
 @rule("needs.driver", RUN, after=("driver.failed",))
@@ -72,16 +80,25 @@ def driver(facts: Facts) -> Finding | None:
         return warning(message, source, fix=advice("Compare the range with the version that nvidia-smi prints."))
     if within(wants.driver, version(found)):
         return None
-    own = facts.system.platform == "linux" and not facts.system.container
     return error(
         f"The project needs driver {wants.driver}, but this one is {found}.",
         source,
-        fix=recipes.install_driver(facts) if own else advice(f"Install a driver {wants.driver} on the host system."),
+        fix=lambda: driver_within_range(facts),
     )
 
 
 def qualifies(gpu: Gpu, wants: Wants) -> bool:
     return gpu.capability >= wants.capability and gpu.memory >= wants.memory * USABLE
+
+
+def needed_gpus(wants: Wants) -> str:
+    count = f"{wants.gpus} GPUs" if wants.gpus > 1 else "1 GPU"
+    limits = []
+    if wants.capability:
+        limits.append(f"compute capability {wants.capability / 10} or later")
+    if wants.memory:
+        limits.append(f"{wants.memory / 2**30:.1f} GiB of memory")
+    return f"{count} with {' and '.join(limits)}" if limits else count
 
 
 @rule("needs.gpu", RUN)
@@ -99,21 +116,34 @@ def gpu(facts: Facts) -> Finding | None:
     needed, found = wants.gpus or 1, sum(qualifies(gpu, wants) for gpu in facts.cuda.gpus)
     if found >= needed:
         return None
-    limits = (
-        f"compute capability {wants.capability / 10} or later" * bool(wants.capability),
-        f"{wants.memory / 2**30:.1f} GiB of memory" * bool(wants.memory),
-    )
-    kind = f" with {' and '.join(filter(None, limits))}" * any(limits)
     selection = facts.system.env.get("CUDA_VISIBLE_DEVICES")
     hidden = selection is not None and len(facts.hardware.cards) > len(facts.cuda.gpus)
+    step = "Use a machine that has such GPUs, or pass `--need build` where the project is only built."
+    if hidden:
+        step = "Widen CUDA_VISIBLE_DEVICES, or ask the scheduler for more GPUs."
     return error(
-        f"The project needs {needed} GPU{'s' * (needed > 1)}{kind}, and CUDA sees {found or 'none'}.",
+        f"The project needs {needed_gpus(wants)}, and CUDA sees {found or 'none'}.",
         f"{wants.file} states the need",
         facts.cuda.gpus and f"it sees {gpu_line(facts)}",
         hidden and f"CUDA_VISIBLE_DEVICES={selection!r} hides others",
-        fix=advice(
-            "Widen CUDA_VISIBLE_DEVICES, or ask the scheduler for more GPUs."
-            if hidden
-            else "Use a machine that has such GPUs, or pass `--need build` where the project is only built."
-        ),
+        fix=advice(step),
     )
+
+
+def not_read(file: ForeignFile) -> Finding:
+    """What a stranger leaves in /tmp must not fail a --strict check either."""
+    report = warning if file.owns_folder else info
+    return report(
+        f"{file.path} belongs to another user (uid {file.uid}), so its needs were not checked.",
+        fix=advice(f"If you trust it, pass: --config {quote(file.path)}"),
+    )
+
+
+@rule("needs.foreign-file")
+def foreign_file(facts: Facts) -> Finding | None:
+    """A cudadoctor.toml belongs to another user, and was not read.
+
+    Anyone can leave such a file in /tmp, and it can hide findings and choose what `fix` installs. So one counts only
+    if it is yours or root's, in a folder that your group shares, or in a container's checkout. `--config` reads any.
+    """
+    return together(map(not_read, facts.wants.foreign))

@@ -5,11 +5,12 @@ from __future__ import annotations
 from cudadoctor import recipes
 from cudadoctor.compat.nsight import runs_eclipse
 from cudadoctor.facts import Facts
+from cudadoctor.facts.wants import Ability
 from cudadoctor.rule import Finding, error, info, rule, warning
 from cudadoctor.steps import advice
 from cudadoctor.support.versions import dotted
 
-NSIGHT = ("nsight",)
+NSIGHT: tuple[Ability, ...] = ("nsight",)
 
 
 @rule("nsight.missing", NSIGHT, says=("ncu: command not found", "nsys: command not found", "nvvp: command not found"))
@@ -57,19 +58,20 @@ def java(facts: Facts) -> Finding | None:
     Both need Java 8, and on macOS update 151 or older. The `-vm` entry of the program's ini file chooses one for it
     alone, from the desktop icon too. Nsight Compute and Nsight Systems use no Java.
     """
-    unfit = [app for app in facts.nsight.apps if not (app.java and runs_eclipse(facts, app.java))]
-    if not unfit:
+    broken = [app for app in facts.nsight.apps if not (app.java and runs_eclipse(facts, app.java))]
+    if not broken:
         return None
-    found = unfit[0].java
+    found = broken[0].java
     seen = f"would start with Java {dotted(found.version)} ({found.path})" if found else "finds no Java"
     needed = "Java 8, update 151 or older," if facts.system.platform == "macos" else "Java 8"
     # Every full toolkit before 13 brings the Visual Profiler unasked, beside the Nsight Compute that replaced it.
-    alone = all(app.name == "The Visual Profiler" for app in facts.nsight.apps)
+    alone = all(app.is_visual_profiler for app in facts.nsight.apps)
     unused = alone and any(path.endswith("ncu") for path in facts.nsight.profilers)
-    return (info if unused else warning)(
-        f"{unfit[0].name} needs {needed} and {seen}, so it does not work.",
-        *(f"{app.ini} has {f'-vm {app.vm}' if app.vm else 'no -vm entry'}" for app in unfit),
-        fix=recipes.use_java_8(facts, unfit),
+    report = info if unused else warning
+    return report(
+        f"{broken[0].name} needs {needed} and {seen}, so it does not work.",
+        *(f"{app.ini} has {f'-vm {app.vm}' if app.vm else 'no -vm entry'}" for app in broken),
+        fix=lambda: recipes.java.use_java_8(facts, broken),
         stops=not unused,
     )
 

@@ -4,16 +4,47 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
 
+from cudadoctor.compat.gpus import gpus
 from cudadoctor.facts import Facts
 from cudadoctor.facts.driver import Library
-from cudadoctor.steps import EditLine, Fix, Run, SetVariable, Step, Tell, fix
+from cudadoctor.rule import Finding
+from cudadoctor.steps import EditLine, Fix, Run, SetVariable, Step, advice, fix
 
 RELOAD_LOADER = Run(("ldconfig",), root=True, refresh=True)
+UNINSTALL_RUNFILE = Run(("/usr/bin/nvidia-uninstall", "--silent"), root=True, driver=True)
+
+
+def together(findings: Iterable[Finding | None]) -> Finding | None:
+    """One finding for a fault that several files or frameworks have: the worst one's words, and every one's fix."""
+    found = sorted(filter(None, findings), key=lambda one: one.rank)
+    if not found:
+        return None
+    worst = found[0]
+    if worst.severity != "info":
+        found = [one for one in found if one.severity != "info"]
+    if len(found) == 1:
+        return worst
+    others = dict.fromkeys(f"also: {one.message}" for one in found if one.message != worst.message)
+    return worst._replace(
+        evidence=(*worst.evidence, *others),
+        remedy=lambda: combined([repair for one in found if (repair := one.fix)]),
+        stops=any(one.stops for one in found),
+    )
+
+
+def combined(fixes: list[Fix]) -> Fix:
+    """Advice is its own step, so the summary tells only of the fixes that act."""
+    summaries = [one.summary for one in fixes if one.actions] or [fixes[0].summary]
+    steps = dict.fromkeys(step for one in fixes for step in one.steps)
+    return fix(" ".join(dict.fromkeys(summaries)), *steps)
 
 
 def set_at(facts: Facts, variable: str, holding: str = "") -> str:
-    """Which start-up files give the variable its value."""
+    """Which start-up files give the variable its value. It is only evidence, so an unknown system gives none."""
+    if "system" in facts.unknown:
+        return ""
     lines = [line for line in facts.system.assignments if line.text.startswith(f"{variable}=") and holding in line.text]
     return "; ".join(f"set in {line}" for line in lines)
 
@@ -45,8 +76,9 @@ def cuinit(facts: Facts) -> str:
 
 def reached_through(facts: Facts, library: Library) -> str:
     if library.entry:
+        holds = f"LD_LIBRARY_PATH holds {library.entry}"
         origin = set_at(facts, "LD_LIBRARY_PATH", os.path.basename(library.entry.rstrip("/")))
-        return f"LD_LIBRARY_PATH holds {library.entry}" + f" ({origin})" * bool(origin)
+        return f"{holds} ({origin})" if origin else holds
     lines = [line for line in facts.loader.config if line.text.rstrip("/") == os.path.dirname(library.path)]
     return "; ".join(f"the loader searches it because of {line}" for line in lines if not is_standard(line.text))
 
@@ -74,6 +106,16 @@ def unlist(facts: Facts, library: Library) -> Fix:
     runtimes = [copy for name, found in facts.loader.libraries.items() if "cudart.so." in name for copy in found]
     if not steps or any(os.path.dirname(copy.path) in same for copy in runtimes):
         listed = "on LD_LIBRARY_PATH" if library.entry else "on the search path"
-        text = f"Move {library.path} away, and run `sudo ldconfig`. Its folder stays {listed}, for other libraries."
-        return fix(text, Tell(text))
+        return advice(
+            f"Move {library.path} away, and run `sudo ldconfig`. Its folder stays {listed}, for other libraries."
+        )
     return fix(f"Take {folder} off the library search path.", *steps)
+
+
+def has_gpu(facts: Facts) -> bool:
+    if facts.cuda.starts:
+        return True
+    if facts.system.platform == "wsl":  # Windows lends its driver's library only when it has an NVIDIA GPU
+        copies = (*facts.loader.libraries.get("libcuda.so.1", ()), *facts.loader.strays)
+        return bool(facts.cuda.listed) or any("/wsl/" in copy.real for copy in copies)
+    return facts.system.platform == "jetson" or bool(gpus(facts) or facts.kernel.loaded)

@@ -45,8 +45,8 @@ def test_no_toolkit_is_a_note_until_nothing_is_possible():
     }
 
 
-def test_an_error_outside_what_is_needed_is_shown_and_does_not_count():
-    assert verdict(machine(**NEW_GCC, wants={"need": ("run",)}))[::2] == ("ok", [("compiler.unsupported", "error")])
+def test_an_error_outside_what_is_needed_is_shown_as_a_warning_and_does_not_count():
+    assert verdict(machine(**NEW_GCC, wants={"need": ("run",)}))[::2] == ("ok", [("compiler.unsupported", "warning")])
 
 
 def test_ignoring_a_cause_does_not_bring_out_its_consequences():
@@ -55,7 +55,7 @@ def test_ignoring_a_cause_does_not_bring_out_its_consequences():
 
 def test_an_unknown_area_is_neither_absent_nor_a_pass():
     facts = machine(toolchain=Toolchain())._replace(unknown={"toolchain": "nvcc hung"})
-    assert verdict(facts) == ("warning", {"build": None, "run": True}, [("check.unknown", "warning")])
+    assert verdict(facts) == ("warning", {"build": None, "run": None}, [("check.unknown", "warning")])
 
 
 def test_only_a_finding_that_stops_silences_later_rules():

@@ -14,6 +14,7 @@ from cudadoctor.errors import BadInput
 from cudadoctor.facts.driver import Cuda, Gpu, Hardware, Kernel, Loader
 from cudadoctor.facts.project import Cutlass
 from cudadoctor.facts.toolchain import Toolchain
+from cudadoctor.reports.notebook import NotebookReport
 from cudadoctor.snapshots.storage import saved
 
 from support import GCC, TOOLKIT, WORKSTATION, cudadoctor, machine
@@ -140,7 +141,7 @@ def test_devices_says_why_there_is_none():
 
 
 def page(facts):
-    return ElementTree.fromstring(diagnose(facts, load_rules())._repr_html_())
+    return ElementTree.fromstring(NotebookReport(*diagnose(facts, load_rules()))._repr_html_())
 
 
 def test_colab_s_cpu_runtime_is_told_to_change():

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 
 from cudadoctor import recipes
 from cudadoctor.changes.local_catalogue import LocalCatalogue
-from cudadoctor.changes.managers import dnf_names
 from cudadoctor.changes.online_catalogue import OnlineCatalogue
 from cudadoctor.cli.commands.install import release_of
 from cudadoctor.compat.drivers import is_driver_package
@@ -22,6 +21,7 @@ from cudadoctor.errors import BadInput
 from cudadoctor.facts.driver import Card, Cuda, Gpu, Hardware, Kernel, Module
 from cudadoctor.facts.system import AptSource, Line
 from cudadoctor.facts.toolchain import EclipseApp, Java, Nsight, Toolchain
+from cudadoctor.managers.dnf import transaction_names
 from cudadoctor.probes.components import listed
 from cudadoctor.recipes import toolkit
 from cudadoctor.recipes.catalogue import Catalogue, Impossible, Order
@@ -93,7 +93,7 @@ def chosen(fix):
 def test_every_gpu_gets_a_toolkit_that_builds_for_it_and_a_driver_that_serves_it(system, processor):
     for gpu, device in GPUS.items():
         facts, found = bare(system, gpu, machine=processor), family(Card("", device))
-        kit, driver = recipes.install_toolkit(facts), recipes.install_driver(facts)
+        kit, driver = recipes.toolkit.install_compatible(facts), recipes.driver.install_compatible(facts)
         assert code_runs(release_architectures(chosen(kit)), found.capability), (gpu, kit.summary)
         assert not any(map(touches_driver, kit.steps))
         for name, arch in re.findall(r"/repos/(\w+)/(\w+)", text(kit) + text(driver)):
@@ -138,7 +138,7 @@ def test_the_choice_and_its_reason(system, gpu, branch, expected, why):
     ],
 )
 def test_without_sudo_nothing_needs_root(branch, programs, expected):
-    fix = recipes.install_toolkit(bare(branch=branch, programs=programs))
+    fix = recipes.toolkit.install_compatible(bare(branch=branch, programs=programs))
     assert expected in text(fix)
     assert not any(map(needs_root, fix.steps))
 
@@ -227,7 +227,7 @@ def test_the_names_of_later_local_debs(system, more, release, name):
 @pytest.mark.parametrize("more", [{"platform": "wsl"}, {"container": "docker"}, {"platform": "jetson"}, {"gpus": ""}])
 def test_no_linux_driver_where_it_does_not_belong(more):
     facts = bare(**more)
-    assert all(isinstance(step, Tell) for step in recipes.install_driver(facts).steps)
+    assert all(isinstance(step, Tell) for step in recipes.driver.install_compatible(facts).steps)
     if facts.system.platform != "jetson":
         fix = plan(facts, driver=True)
         assert "cuda-toolkit-13" in text(fix)
@@ -250,12 +250,12 @@ def test_no_linux_driver_where_it_does_not_belong(more):
     ],
 )
 def test_the_drivers_packages(system, gpu, expected):
-    assert re.search(expected, text(recipes.install_driver(bare(system, gpu))), re.S)
+    assert re.search(expected, text(recipes.driver.install_compatible(bare(system, gpu))), re.S)
 
 
 def test_secure_boot_takes_signed_modules_or_says_how_to_enrol_a_key():
     def secure(system):
-        return text(recipes.install_driver(machine(bare(system), kernel={"signatures_enforced": True})))
+        return text(recipes.driver.install_compatible(machine(bare(system), kernel={"signatures_enforced": True})))
 
     assert "ubuntu-drivers install nvidia:580-open" in secure("ubuntu 24.04")
     assert "mokutil" not in secure("ubuntu 24.04")
@@ -266,8 +266,8 @@ def test_the_companions_of_a_driver():
     server = machine(bare(gpus="H100", programs="sudo docker"), hardware={"switches": 4})
     assert re.search("install nvidia-fabricmanager\n.*nvidia-container-toolkit", text(plan(server, driver=True)), re.S)
     assert not re.search("fabric|container", text(plan(bare(gpus="H100"), driver=True)))
-    assert "'nvidia-fabricmanager-570=570.10*'" in text(recipes.install_fabric_manager(bare(branch=570)))
-    assert "nvidia-fabricmanager-580.10" in text(recipes.install_fabric_manager(bare("rocky 9", branch=580)))
+    assert "'nvidia-fabricmanager-570=570.10*'" in text(recipes.driver_extras.fabric_manager(bare(branch=570)))
+    assert "nvidia-fabricmanager-580.10" in text(recipes.driver_extras.fabric_manager(bare("rocky 9", branch=580)))
     assert "libnvidia-container/gpgkey" in text(plan(bare("debian 13", programs="sudo docker"), driver=True))
 
 
@@ -280,7 +280,7 @@ def test_a_repository_that_is_there_is_not_added_again():
     source = AptSource(Line("/etc/apt/sources.list", 1, ""), f"{BASE}/repos/ubuntu2404/x86_64")
     assert "curl" not in text(plan(machine(bare(), sources={"apt": (source,)})))
     keyless = machine(bare(), sources={"apt": (source._replace(has_key=False),)})
-    assert "3bf863cc.pub" in text(recipes.add_repository(keyless))
+    assert "3bf863cc.pub" in text(recipes.repository.add(keyless))
     with pytest.raises(Impossible, match="without its key"):
         plan(keyless)
 
@@ -356,7 +356,7 @@ def test_the_table_of_dnf_5():
         " nvidia-driver     x86_64 3:610-1  cuda     9.0 MiB\n"
         "   replacing akmod-nvidia x86_64 3:580-1 other 1.0 MiB\n\nTransaction Summary:\n Installing: 2 packages\n"
     )
-    assert dnf_names(1, table) == (["cuda-toolkit-13-3", "nvidia-driver"], ["steam", "akmod-nvidia"])
+    assert transaction_names(1, table) == (["cuda-toolkit-13-3", "nvidia-driver"], ["steam", "akmod-nvidia"])
 
 
 @given(st.text("0123456789.-vcuda ²", max_size=9))
@@ -401,7 +401,7 @@ def test_only_the_users_own_ini_file_leads_into_their_home(system, ini, source):
     facts = bare(system, programs="sudo conda")._replace(
         nsight=Nsight((app,), (Java("/home/dev/java/bin/java", (8, 9)),))
     )
-    planned = text(recipes.use_java_8(facts, [app]))
+    planned = text(recipes.java.use_java_8(facts, [app]))
     assert source in planned
     assert ("/home/dev" in planned) == app.writable
 

@@ -10,7 +10,7 @@ from cudadoctor.facts.driver import Card
 from cudadoctor.host.machine import Host
 from cudadoctor.probes import sources, system, toolchain, toolkit
 from cudadoctor.support.versions import dotted, version
-from rules.gpu import selection_fault
+from rules.env import selection_fault
 
 URL = "https://developer.download.nvidia.com/compute/cuda/repos/ubuntu2204/x86_64"
 PIECES = [

@@ -17,7 +17,7 @@ from cudadoctor.facts.toolchain import Toolchain
 from cudadoctor.facts.wants import Wants, within
 from cudadoctor.host.machine import Host
 from cudadoctor.probes.config import project_wants
-from cudadoctor.probes.config_keys import read
+from cudadoctor.probes.config_keys import parse
 
 from support import LIBCUDA, TOOLKIT, cudadoctor, in_lab, judge, machine, shown
 
@@ -40,7 +40,7 @@ def found_from(folder):
 
 
 def stated(text, name="cudadoctor.toml"):
-    return read(name, text, load_rules)
+    return parse(name, text, load_rules)
 
 
 @pytest.mark.parametrize(

@@ -42,11 +42,11 @@ def test_the_examples_fix_settles_it():
         ("@rule('site.bad')\ndef bad(facts): return 1 / 0", "ZeroDivisionError"),
         ("@rule('site.bad')\ndef bad(facts): sys.exit(0)", "sys.exit(0)"),
         ("@rule('site.bad')\ndef bad(facts): return False", "it returned False"),
-        ("@rule('site.bad')\ndef bad(facts): return error('x', fix='reboot')", "its fix is 'reboot'"),
         ("@rule('site.bad', after='gpu.none')\ndef bad(facts): pass", "must be a tuple"),
         ("@rule('site.bad', after=('gpu.nine',))\ndef bad(facts): pass", "gpu.nine, which is no rule"),
-        ("@rule('site.bad', after=('site.bad',))\ndef bad(facts): pass", "waits for it"),
-        ("@rule('gpu.none', after=('gpu.lost',))\ndef bad(facts): pass", "waits for it"),
+        ("@rule('site.bad', after=('site.bad',))\ndef bad(facts): pass", "forms a cycle: site.bad, site.bad"),
+        ("@rule('site.bad', ('runn',))\ndef bad(facts): pass", "'runn', which is none of build, run"),
+        ("@rule('gpu.none', after=('gpu.lost',))\ndef bad(facts): pass", "forms a cycle: gpu."),
     ],
 )
 def test_a_broken_rule_is_reported_and_the_others_run(tmp_path, source, said):
@@ -56,6 +56,39 @@ def test_a_broken_rule_is_reported_and_the_others_run(tmp_path, source, said):
     assert findings(result.stdout) == {"site.cuda-archs": "warning", "check.unknown": "warning"}
     assert any(said in line for found in json.loads(result.stdout)["findings"] for line in found["evidence"])
     assert sorted(path.name for path in folder.iterdir()) == ["bad.py", "cluster.py"]
+
+
+@pytest.mark.parametrize(
+    ("repair", "said"),
+    [("'reboot'", "its fix is 'reboot'"), ("lambda: 1 / 0", "ZeroDivisionError"), ("sys.exit", "sys.exit(None)")],
+)
+def test_a_broken_fix_does_not_lose_its_finding(tmp_path, repair, said):
+    (tmp_path / "bad.py").write_text(f"{HEAD}@rule('site.bad', RUN)\ndef bad(facts): return error('x', fix={repair})")
+    report = json.loads(check(tmp_path, "--rules", tmp_path).stdout)
+    assert (report["status"], report["can"]["run"]) == ("error", False)
+    assert [(found["rule"], said in found["fix"]["summary"]) for found in report["findings"]] == [("site.bad", True)]
+
+
+def test_rules_that_do_not_load_cannot_vouch_for_a_needed_ability(tmp_path):
+    (tmp_path / "bad.py").write_text("import no_such_module")
+    result = check(tmp_path, "--rules", tmp_path, "--need", "run")
+    assert (result.returncode, json.loads(result.stdout)["can"]["run"]) == (1, None)
+
+
+def test_what_the_manual_lets_a_site_import(tmp_path):
+    (tmp_path / "ours.py").write_text(
+        "from cudadoctor.facts import Facts\n"
+        "from cudadoctor.rule import BUILD, RUN, Finding, error, info, rule, warning\n"
+        "from cudadoctor.steps import EditLine, Link, Packages, Run, SetVariable, Tell, WriteFile, advice, fix\n"
+        "from .shared import set_at\n"
+        "@rule('site.licence', RUN, says=('licence server * is down', 803))\n"
+        "def licence(facts): return error('Down.', set_at(facts, 'PATH'), fix=fix('Add it.', Packages('apt', ('x',))))"
+    )
+    assert findings(check(tmp_path, "--rules", tmp_path).stdout) == {"site.licence": "error"}
+    options = ("--json", "--no-probe", "--rules", tmp_path)
+    causes = json.loads(cudadoctor("explain", "The Licence server lic1 is down", *options).stdout)["causes"]
+    assert [cause["rule"] for cause in causes] == ["site.licence"]
+    assert "site.licence" in cudadoctor("explain", "803", *options).stdout
 
 
 def test_a_built_in_module_can_be_copied_and_changed(tmp_path):

@@ -14,13 +14,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cudadoctor.changes import environments, journal, shells
+from cudadoctor.changes import journal, lines, shells
 from cudadoctor.changes.apply import Worker
 from cudadoctor.changes.undo import undo
 from cudadoctor.cli.commands.env import assignment
 from cudadoctor.errors import BadInput, StepFailed
 from cudadoctor.facts.system import System
 from cudadoctor.host import files
+from cudadoctor.managers import pip
 from cudadoctor.steps import EditLine, Link, Packages, Run, SetVariable, WriteFile, fix
 
 from support import DATA, conda, cudadoctor
@@ -70,7 +71,7 @@ def test_a_later_line_survives_wherever_it_is(before, ours, theirs):
 
     after = inserted(before, "ours\n", ours)
     current = inserted(after, "theirs\n", theirs)
-    assert files.without_change(current, before, after) == current.replace("ours\n", "")
+    assert lines.without_change(current, before, after) == current.replace("ours\n", "")
 
 
 @pytest.mark.parametrize("shell", ["dash", "bash", "zsh", "fish"])
@@ -221,12 +222,12 @@ def torch(home, monkeypatch):
         monkeypatch.delenv(name)
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
     monkeypatch.setenv("PIP_INDEX_URL", f"file://{home}/default")
-    monkeypatch.setattr(environments, "table", lambda name: {"index": f"file://{home}/"})
+    monkeypatch.setattr(pip, "table", lambda name: {"index": f"file://{home}/"})
     if subprocess.run([sys.executable, "-m", "venv", home / "v"]).returncode:
         pytest.skip("this Python has no ensurepip")
 
     def install(version):
-        index = environments.index_of("torch", version)
+        index = pip.index_of("torch", version)
         worker = worker_in(home)
         worker.apply(fix("x", Packages("pip", (f"torch=={version}",), program=f"{home}/v/bin/python", options=index)))
         return worker

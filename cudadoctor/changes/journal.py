@@ -4,28 +4,36 @@ from __future__ import annotations
 
 import json
 import os
-import sys
 import time
-from collections.abc import Callable
-from typing import IO, Any
+from typing import Any, NamedTuple
 
+from cudadoctor.changes.entries import Entry
 from cudadoctor.errors import BadInput, StepFailed
-from cudadoctor.host import files, privilege
-from cudadoctor.support.places import state_folder
+from cudadoctor.host import files, state
+from cudadoctor.support.serialize import WrongType, reader, serialize
 
 FORMAT = 1
-Entry = dict[str, Any]  # docs/safety.md gives the kinds and their fields
 
 
-def folder() -> str:
-    return state_folder(os.path.expanduser("~"), os.environ)
+class Stored(NamedTuple):
+    """A journal's file."""
+
+    format: int
+    number: int
+    title: str
+    time: float
+    undone: bool
+    fixes: tuple[str, ...]
+    entries: tuple[Entry, ...]
+    open: tuple[Entry, ...]
 
 
 class Journal:
     """One applied plan. `entries` are of finished fixes, and `open` of the fix that is under way."""
 
     def __init__(self, number: int, title: str) -> None:
-        self.number, self.title = number, title
+        self.number = number
+        self.title = title
         self.time = time.time()
         self.undone = False
         self.fixes: list[str] = []
@@ -34,77 +42,64 @@ class Journal:
 
     @property
     def path(self) -> str:
-        return os.path.join(folder(), f"{self.number:06}.json")
+        return os.path.join(state.folder(), f"{self.number:06}.json")
 
     def save(self) -> None:
-        if self.fixes or self.open:
-            files.write(self.path, json.dumps({"format": FORMAT, **vars(self)}, indent=1), mode=0o600)
-        else:
+        if not self.fixes and not self.open:
             files.remove(self.path, root=False)
+            return
+        lists = tuple(self.fixes), tuple(self.entries), tuple(self.open)
+        stored = Stored(FORMAT, self.number, self.title, self.time, self.undone, *lists)
+        files.write(self.path, json.dumps(serialize(stored), indent=1), mode=0o600)
 
     def begin(self, entry: Entry) -> None:
         self.open.append(entry)
         self.save()
 
+    def amend(self, entry: Entry) -> None:
+        """The last change turned out this way."""
+        self.open[-1] = entry
+        self.save()
+
     def finish(self, summary: str) -> None:
         """The fix that was under way is complete."""
+        if not self.open:
+            return
         before = self.fixes, self.entries, self.open
-        if self.open:
-            self.fixes, self.entries, self.open = [*self.fixes, summary], self.entries + self.open, []
-            self.time = time.time()
-            try:
-                self.save()
-            except StepFailed:
-                self.fixes, self.entries, self.open = before
-                raise
+        self.fixes = [*self.fixes, summary]
+        self.entries = self.entries + self.open
+        self.open = []
+        self.time = time.time()
+        try:
+            self.save()
+        except StepFailed:
+            self.fixes, self.entries, self.open = before
+            raise
 
 
 def load(path: str) -> Journal:
     try:
-        with open(path, encoding="utf-8") as file:
-            data = json.load(file)
-        if data.pop("format") > FORMAT:
-            raise BadInput(f"{path} was written by a newer cudadoctor; upgrade this one")
-        journal = Journal(0, "")
-        vars(journal).update({name: data[name] for name in vars(journal)})
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-        raise BadInput(f"the journal {path} is damaged ({error!r}); move it away to go on without it") from None
+        stored = parse(path, json.loads(files.read(path, limit=None) or ""))
+    except (StepFailed, ValueError, WrongType) as error:
+        raise BadInput(f"the journal {path} is damaged ({error}); move it away to go on without it") from None
+    journal = Journal(stored.number, stored.title)
+    journal.time = stored.time
+    journal.undone = stored.undone
+    journal.fixes = list(stored.fixes)
+    journal.entries = list(stored.entries)
+    journal.open = list(stored.open)
     return journal
+
+
+def parse(path: str, data: Any) -> Stored:
+    number = data.get("format") if isinstance(data, dict) else None
+    if isinstance(number, int) and number > FORMAT:
+        raise BadInput(f"{path} was written by a newer cudadoctor; upgrade this one")
+    stored: Stored = reader(Stored)(data)
+    return stored
 
 
 def history() -> list[Journal]:
     """Oldest first."""
-    names = sorted(os.listdir(folder())) if os.path.isdir(folder()) else []
-    return [load(os.path.join(folder(), name)) for name in names if name.endswith(".json")]
-
-
-def lock(waiting: Callable[[], None]) -> IO[bytes]:
-    """Held until the process and its commands end, however they end."""
-    try:
-        os.makedirs(folder(), mode=0o700, exist_ok=True)
-        file = open(os.path.join(folder(), "lock"), "ab")  # noqa: SIM115
-    except OSError as error:
-        raise StepFailed(
-            f"nothing was changed, because no journal can be kept in {folder()}: {error.strerror}"
-        ) from None
-    if not try_lock(file):
-        waiting()
-        while not try_lock(file):
-            time.sleep(0.1)
-    privilege.inherited[:] = [file.fileno()] * (sys.platform != "win32")
-    return file
-
-
-def try_lock(file: IO[bytes]) -> bool:
-    try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        return False
-    return True
+    folder = state.folder()
+    return [load(os.path.join(folder, name)) for name in files.names(folder) if name.endswith(".json")]

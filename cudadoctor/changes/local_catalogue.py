@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 import os
-import re
 
+from cudadoctor.compat.distributions import manager, package_names
 from cudadoctor.facts.toolchain import Toolkit
-from cudadoctor.host.privilege import attempt
-from cudadoctor.recipes.catalogue import Catalogue
+from cudadoctor.host import files
+from cudadoctor.host.shell import SHELL
+from cudadoctor.recipes.catalogue import Catalogue, is_rolling
+from cudadoctor.steps import Packages
 from cudadoctor.support.versions import Version, version
-
-LISTINGS = {"distro": ["apt-cache", "policy", "nvidia-cuda-toolkit"], "pacman": ["pacman", "-Si", "cuda"]}
-
-
-def releases_in(pattern: str, text: str) -> list[Version]:
-    return sorted({version(found.replace("-", "."))[:2] for found in re.findall(pattern, text, re.M)})
 
 
 class LocalCatalogue(Catalogue):
     """Also looks at the package manager's own lists, and at the toolkits that are installed."""
 
     def releases(self, method: str) -> list[Version]:
-        answer = attempt(LISTINGS[method])[1] if method in LISTINGS else ""
-        return releases_in(r"^ *(?:Candidate|Version) *: (?:\d+:)?(\d+\.\d+)", answer) or super().releases(method)
+        names = package_names(self.system, "own_toolkit")
+        if names and (method == "distro" or is_rolling(method)):
+            offered = Packages(manager(self.system)).descriptor().offered_version(SHELL, names[0])
+            if release := version(offered)[:2]:
+                return [release]
+        return super().releases(method)
 
     def lacks_libraries(self, toolkit: Toolkit) -> bool:
         headers = (os.path.join(toolkit.include, name) for name in ("cublas_v2.h", "cusparse.h", "nvrtc.h"))
-        return self.order.libraries and not all(map(os.path.exists, headers))
+        return self.order.libraries and not all(map(files.exists, headers))

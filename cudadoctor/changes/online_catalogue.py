@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import gzip
 import re
-import sys
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, cached_property
 
-from cudadoctor.changes.local_catalogue import LocalCatalogue, releases_in
+from cudadoctor.changes.local_catalogue import LocalCatalogue
+from cudadoctor.compat.distributions import manager
 from cudadoctor.errors import StepFailed
 from cudadoctor.facts.system import System
 from cudadoctor.host.downloads import Absent, read
 from cudadoctor.host.privilege import attempt, run
 from cudadoctor.recipes import methods
-from cudadoctor.recipes.catalogue import Installer, Order
-from cudadoctor.recipes.conda import has_pip
-from cudadoctor.recipes.systems import manager
+from cudadoctor.recipes.catalogue import Installer, Order, uses_repository
 from cudadoctor.support.versions import Version, dotted, version
 
 PATIENCE = 8  # seconds
+
+
+def releases_in(pattern: str, text: str) -> list[Version]:
+    return sorted({version(found.replace("-", "."))[:2] for found in re.findall(pattern, text, re.M)})
 
 
 def text_at(url: str) -> str:
@@ -47,23 +49,36 @@ class OnlineCatalogue(LocalCatalogue):
 
     def ask(self, method: str) -> list[Version]:
         try:
-            if method in ("apt", "dnf", "zypper"):
+            if method == "redist":
+                return sorted(self.updates)
+            if method == "apt-local":
+                return self.in_local_debs()
+            if uses_repository(method):
                 return releases_in(r"(?:^Package: |<name>)cuda-toolkit-(\d+-\d+)(?:\r?$|<)", self.index)
-            if method == "pip" and has_pip():  # earlier wheels hold no nvcc
-                listing = run([sys.executable, "-I", "-m", "pip", "index", "versions", "cuda-toolkit", "--retries=1"])
-                offered = "".join(re.findall(r"^Available versions:.*", listing, re.M))
-                return [release for release in releases_in(r" (\d+\.\d+)", offered) if release >= (13,)]
-            if method == "winget":
-                return releases_in(r"^(\d+\.\d+)\s*$", run(["winget", "show", "--id", "Nvidia.CUDA", "--versions"]))
+            if method == "pip":
+                return self.in_wheels()
             if method == "conda":
                 return self.in_conda()
+            if method == "winget":
+                return releases_in(r"^(\d+\.\d+)\s*$", run(["winget", "show", "--id", "Nvidia.CUDA", "--versions"]))
         except StepFailed as failure:
             self.unanswered(failure)
-        known = super().releases(method) if method == "apt-local" and not self.order.installer else []
-        later = (
-            [release for release in self.updates if release > known[-1] and self.published(release)] if known else []
-        )
-        return sorted(self.updates) if method == "redist" else known + later
+        return []
+
+    def in_local_debs(self) -> list[Version]:
+        known = super().releases("apt-local")
+        if self.order.installer or not known:
+            return []
+        return known + [release for release in self.updates if release > known[-1] and self.published(release)]
+
+    def in_wheels(self) -> list[Version]:
+        """The wheels before CUDA 13 hold no nvcc."""
+        python = self.system.interpreter
+        if not python.has_pip:
+            return []
+        listing = run([python.path, "-I", "-m", "pip", "index", "versions", "cuda-toolkit", "--retries=1"])
+        offered = "".join(re.findall(r"^Available versions:.*", listing, re.M))
+        return [release for release in releases_in(r" (\d+\.\d+)", offered) if release >= (13,)]
 
     def unanswered(self, failure: StepFailed) -> None:
         self.tell(f"{str(failure).splitlines()[-1]} The plan goes by cudadoctor's own tables.")
@@ -75,7 +90,7 @@ class OnlineCatalogue(LocalCatalogue):
         listing = run([step.program, "search", "--json", *step.options, "cuda-nvcc-impl"])
         found = releases_in(r'"version": "(\d+\.\d+)', listing)
         while found and (len(wanted) < 2 or wanted >= found[-1]):
-            if not attempt([*methods.conda_step(found[-1], self).commands()[0], "--dry-run", "-y"])[0]:
+            if not attempt([*methods.conda_step(found[-1], self).descriptor().installation(), "--dry-run", "-y"])[0]:
                 break
             found.pop()
         return found

@@ -16,6 +16,15 @@ GROWTH = 4  # an unpacked toolkit is about this many times its archives
 
 
 def expand(step: Redist) -> list[Step]:
+    downloads = archives(step)
+    return [*downloads, *unpacking(step, downloads)]
+
+
+def unpacking(step: Redist, downloads: list[Download]) -> list[Unpack]:
+    return [Unpack(download.path, step.folder) for download in downloads]
+
+
+def archives(step: Redist) -> list[Download]:
     downloads, size = [], 0
     try:
         manifest = json.loads(read(step.manifest))
@@ -31,4 +40,4 @@ def expand(step: Redist) -> list[Step]:
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise StepFailed(f"{step.manifest} is not one of NVIDIA's manifests ({error!r}).") from None
     require_room(step.folder, size * GROWTH)
-    return [*downloads, *(Unpack(download.path, step.folder) for download in downloads)]
+    return downloads

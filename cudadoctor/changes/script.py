@@ -2,32 +2,14 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
-from shlex import join, quote
+from shlex import quote
 
-from cudadoctor.changes import shells, startup
-from cudadoctor.changes.managers import unattended
+from cudadoctor.changes.handlers import handler_for
+from cudadoctor.changes.handlers.variables import NO_SCRIPT_ON_WINDOWS, files_script
 from cudadoctor.changes.plan import Plan
-from cudadoctor.compat.drivers import DRIVER_PACKAGE
+from cudadoctor.errors import BadInput
 from cudadoctor.facts.system import System
 from cudadoctor.host import files
-from cudadoctor.steps import (
-    CheckKey,
-    Copy,
-    Download,
-    EditLine,
-    Link,
-    Packages,
-    Redist,
-    Run,
-    SetVariable,
-    Step,
-    Tell,
-    Unpack,
-    WriteFile,
-    needs_root,
-)
 
 PREAMBLE = f"""\
 #!/bin/sh
@@ -66,65 +48,21 @@ refuse() {{ # a pattern for lines of apt's simulation, the reason, an apt-get co
     fi
 }}
 """
-DRIVER = f"^Inst (?:{DRIVER_PACKAGE.pattern})[ :]", "This would touch the driver. To allow that, add --driver."
 
 
 def comment(text: str) -> str:
     return "\n".join(f"## {line}" for line in text.splitlines())
 
 
-def commands(step: Step, driver: bool) -> Iterator[str]:
-    actor = "as_root" if needs_root(step) else "env"
-    prefix = "as_root " * needs_root(step)
-    if isinstance(step, WriteFile):
-        yield f"printf %s {quote(step.content)} | put {actor} {quote(step.path)} {step.mode:o}"
-    elif isinstance(step, EditLine):
-        yield join(["edit", actor, step.path, step.old, step.new])
-    elif isinstance(step, Link):
-        yield f'{prefix}mkdir -p "$(dirname {quote(step.path)})"'
-        yield prefix + join(["ln", "-sfn", "--", step.target, step.path])
-    elif isinstance(step, Download):
-        yield join(["curl", "--fail", "--location", "--create-dirs", "--output", step.path, step.url])
-        if step.checksum:
-            algorithm, _, digest = step.checksum.partition(":")
-            yield f"printf '%s\\n' {quote(f'{digest}  {step.path}')} | {quote(algorithm + 'sum')} -c"
-    elif isinstance(step, CheckKey):
-        yield join(["check_key", step.path, step.fingerprint])
-    elif isinstance(step, Copy):
-        yield step.show().replace("sudo ", prefix, 1)
-    elif isinstance(step, Redist):
-        from cudadoctor.changes.redist import expand
-
-        yield from (line for part in expand(step) for line in commands(part, driver))
-    elif isinstance(step, Unpack):
-        yield from (join(["mkdir", "-p", step.folder]), step.show())
-    elif isinstance(step, Packages):
-        for command in unattended(step):
-            if command[:2] == ["apt-get", "install"]:
-                yield "as_root apt-get update || true"
-                yield from [join(["refuse", *DRIVER, *command])] * (not driver)
-                shown = "|".join(map(re.escape, (*step.remove, *step.displaces)))
-                yield join(["refuse", f"^Remv (?!(?:{shown})[ :])", "The plan did not show that removal.", *command])
-            yield prefix + "env DEBIAN_FRONTEND=noninteractive " * (step.manager == "apt") + join(command)
-    elif isinstance(step, Run):
-        yield prefix + join(step.argv)
-    elif isinstance(step, Tell):
-        yield f"printf '%s\\n' {quote(step.text)}"
-    else:
-        yield comment(f"{step.show()} (written below)")
-
-
 def script(plan: Plan, system: System, driver: bool) -> str:
+    if system.platform == "windows":
+        raise BadInput(NO_SCRIPT_ON_WINDOWS)
     lines = [PREAMBLE]
     for fix in plan.fixes:
-        lines += [comment(fix.summary), *(line for step in fix.steps for line in commands(step, driver)), ""]
-    if any(isinstance(step, SetVariable) for step in plan.steps):
-        hooks = startup.hooks(system)
-        for path, change in plan.files.items():
-            if path in hooks:
-                following = change.after.partition(f"{hooks[path]}\n")[2].partition("\n")[0]
-                lines.append(join(["hook", path, hooks[path], following]))
-            elif change.after.startswith(shells.HEADING):
-                lines += commands(WriteFile(path, change.after), driver)
+        lines.append(comment(fix.summary))
+        for step in fix.steps:
+            lines += handler_for(step, system).script(driver)
+        lines.append("")
+    lines += files_script(plan.files, system)
     lines += [comment(f"Left out, because it needs --driver: {fix.summary}") for fix in plan.withheld]
     return "\n".join(lines)

@@ -86,7 +86,8 @@ def changed(env: Mapping[str, str], steps: Iterable[SetVariable]) -> dict[str, s
             if old == value and not any(map(env.get, JOB_VARIABLES)):
                 result.pop(name, None)
         elif how == "flag":
-            result[name] = old if f" {value} " in f" {old} " else f"{old} {value}" if old else value
+            if f" {value} " not in f" {old} ":
+                result[name] = f"{old} {value}" if old else value
         else:
             rest = os.pathsep.join(others)
             result[name] = {"set": value, "remove": rest, "prepend": value + os.pathsep + rest if rest else value}[how]
@@ -127,7 +128,7 @@ def superseded(old: SetVariable, new: SetVariable) -> bool:
     """A toolkit's headers must not stay on nvcc's command line once another toolkit comes first."""
     if (new.name, new.how) == ("PATH", "prepend") and old.value.startswith("-isystem "):
         headers, root = old.value.partition(" ")[2].strip('"'), os.path.dirname(new.value)
-        return not os.path.realpath(headers).startswith(os.path.realpath(root) + os.sep)
+        return not files.real(headers).startswith(files.real(root) + os.sep)
     return subject(old) == subject(new)
 
 
@@ -138,7 +139,9 @@ def environment_files(system: System, step: SetVariable, read: Reader) -> dict[s
     steps = sorted([*steps, step], key=lambda one: one.name)  # so that a repeat changes nothing
     texts = {}
     forms: list[tuple[str, str, str, Callable[[str], str]]] = [("sh", POSIX, POSIX_END, shlex.quote)]
-    for suffix, start, end, quote in forms + [("fish", FISH, "", fish_quote)] * ("fish" in system.programs):
+    if "fish" in system.programs:
+        forms.append(("fish", FISH, "", fish_quote))
+    for suffix, start, end, quote in forms:
         path = environment_file(system, suffix)
         rest = (read(path) or "").replace(start, "").replace(end, "").splitlines(keepends=True)
         ours = [f"_cudadoctor {how} {name} {quote(value)}\n" for name, value, how in steps]
@@ -148,7 +151,7 @@ def environment_files(system: System, step: SetVariable, read: Reader) -> dict[s
 
 def in_force(system: System) -> list[SetVariable]:
     steps = saved(files.read(environment_file(system)) or "")
-    return [step for step in steps if os.path.exists(needed_file(step) or os.sep)]
+    return [step for step in steps if files.exists(needed_file(step) or os.sep)]
 
 
 def for_new_shell(system: System, env: Mapping[str, str], earlier: Iterable[SetVariable] = ()) -> dict[str, str]:
@@ -157,3 +160,12 @@ def for_new_shell(system: System, env: Mapping[str, str], earlier: Iterable[SetV
     for name, value, _ in (old for old in earlier if old.how == "flag" and old not in steps and old.name in start):
         start[name] = f" {start[name]} ".replace(f" {value} ", " ").strip()
     return changed(start, steps)
+
+
+def for_new_windows_shell(env: Mapping[str, str], steps: list[SetVariable]) -> dict[str, str]:
+    """Windows puts the user's PATH after the system's, so a folder added to it shadows nothing."""
+    to_path = [step for step in steps if step.name == "PATH" and step.how == "prepend"]
+    result = changed(env, [step for step in steps if step not in to_path])
+    folders = result.get("PATH", "").split(os.pathsep)
+    folders += [step.value for step in to_path if step.value not in folders]
+    return result | {"PATH": os.pathsep.join(folders)}

@@ -19,15 +19,17 @@ LEAVES = r"(return|exit)( +\d+)? *;? *(#.*)?$|exec +(?![\d{]\w*}?[<>]|[<>&])"  #
 
 def hooks(system: System) -> dict[str, str]:
     """The line for each start-up file of each installed shell, login and interactive."""
-    home, posix, fish = system.home, shlex.quote(environment_file(system)), fish_quote(environment_file(system, "fish"))
+    home = system.home
     logins = [os.path.join(home, name) for name in (".bash_profile", ".bash_login")]
-    paths = [next(filter(os.path.exists, logins), os.path.join(home, ".profile"))]
-    paths += [os.path.join(home, ".bashrc")] * ("bash" in system.programs)
-    paths += [os.path.join(system.env.get("ZDOTDIR") or home, name) for name in (".zprofile", ".zshrc")] * (
-        "zsh" in system.programs
-    )
+    paths = [next(filter(files.exists, logins), os.path.join(home, ".profile"))]
+    if "bash" in system.programs:
+        paths.append(os.path.join(home, ".bashrc"))
+    if "zsh" in system.programs:
+        paths += [os.path.join(system.env.get("ZDOTDIR") or home, name) for name in (".zprofile", ".zshrc")]
+    posix = shlex.quote(environment_file(system))
     lines = dict.fromkeys(paths, f"if [ -r {posix} ]; then . {posix}; fi  {MARK}")
     if "fish" in system.programs:
+        fish = fish_quote(environment_file(system, "fish"))
         path = os.path.join(config_folder(home, system.env), "fish", "config.fish")
         lines[path] = f"if test -r {fish}; source {fish}; end  {MARK}"
     return lines
@@ -56,14 +58,17 @@ def hooked(path: str, text: str, hook: str, variable: str) -> str:
     if hook in bare[:end] and not any(variable in line for line in lines[bare.index(hook) + 1 : end]):
         return text
     before, after = ([line for line in part if line.rstrip("\r") != hook] for part in (lines[:end], lines[end:]))
-    continued = bool(before) and before[-1].endswith("\\")
-    return "\n".join([*before, *[""] * continued, hook, *after]) + "\n"
+    if before and before[-1].endswith("\\"):  # it would swallow our line
+        before.append("")
+    return "\n".join([*before, hook, *after]) + "\n"
 
 
 def unhooked(system: System) -> list[Tell]:
     """What the person must do about start-up files in which our line cannot be put, or would not be reached."""
+    if system.platform == "windows":
+        return []
     tells = []
-    for path, line in hooks(system).items() if system.platform != "windows" else ():
+    for path, line in hooks(system).items():
         text = files.read(path) or ""
         lines = text.split("\n")
         if not files.writable(path) and line not in text:

@@ -25,6 +25,7 @@ def add_verdict_options(parser: argparse.ArgumentParser) -> None:
     add, abilities = parser.add_argument, "build, run, python, nsight or cutlass"
     add("--need", metavar="A,B", type=words, action="extend", default=[], help=f"{abilities}: judge by these")
     add("--ignore", metavar="RULE", type=words, action="extend", default=[], help="leave this rule's finding out")
+    add("--config", metavar="FILE", type=path, help="the needs to judge by, in place of the nearest cudadoctor.toml")
     add("--rules", metavar="DIR", type=path, action="append", default=[], help="also load a site's own rules")
 
 
@@ -45,5 +46,6 @@ def request_of(args: argparse.Namespace) -> Request:
         python=args.python,
         timeout=args.timeout,
         snapshot=getattr(args, "snapshot", None) or "",
+        config=args.config or "",
         rules=tuple(args.rules),
     )

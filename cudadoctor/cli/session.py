@@ -10,17 +10,17 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from cudadoctor.changes import journal as journals
-from cudadoctor.changes import registry, shells
-from cudadoctor.changes.plan import Plan, make_plan
+from cudadoctor.changes import shells
+from cudadoctor.changes.plan import Plan, foreign_plan, make_plan
 from cudadoctor.engine.verdict import Report
 from cudadoctor.errors import BadInput, StepFailed
 from cudadoctor.facts.system import System
-from cudadoctor.host import files
+from cudadoctor.host import files, state
 from cudadoctor.host.privilege import can_raise
 from cudadoctor.reports import terminal
 from cudadoctor.reports.data import SCHEMA, report_data
 from cudadoctor.reports.plans import plan_data, show_plan
-from cudadoctor.steps import Fix, SetVariable, Tell, needs_root
+from cudadoctor.steps import Fix, SetVariable, Tell, needs_root, of_kind
 
 
 class Outcome(NamedTuple):
@@ -37,7 +37,7 @@ class Session:
             raise BadInput("nothing was changed: there is no terminal to ask at. Add --yes to go ahead unasked.")
         self.page = terminal.Page(stderr=getattr(args, "json", False))
         self.yes: bool = args.yes
-        self.lock = journals.lock(lambda: self.say("Waiting for another cudadoctor to finish."))
+        self.lock = state.lock(lambda: self.say("Waiting for another cudadoctor to finish."))
         self.history = journals.history()
         self.journal = journals.Journal(max((old.number for old in self.history), default=0) + 1, "")
         self.env: Mapping[str, str] = dict(os.environ)
@@ -81,11 +81,12 @@ class Session:
             try:
                 worker.apply(fix._replace(steps=tuple(step for step in fix.steps if step not in theirs)))
             except StepFailed as failure:
-                self.fail(f"Failed{', and taken back' * (not self.journal.open)}: {fix.summary}\n{failure}")
                 if self.journal.open:
+                    self.fail(f"Failed: {fix.summary}\n{failure}")
                     return
+                self.fail(f"Failed, and taken back: {fix.summary}\n{failure}")
                 continue
-            self.reminders += [step for step in fix.steps if isinstance(step, Tell) and step.then]
+            self.reminders += [tell for tell in of_kind(Tell, fix.steps) if tell.then]
             if theirs:
                 steps = "".join(f"\n  {step.show()}" for step in theirs)
                 self.fail(f"Root is out of reach here. Ask an administrator to do this (--script prints it):{steps}")
@@ -114,12 +115,15 @@ def prepare(args: argparse.Namespace) -> None:
 
 def offer(args: argparse.Namespace, title: str, fixes: Sequence[Fix], system: System) -> Outcome:
     """Show the plan; under --apply, ask and run it."""
-    plan = make_plan(title, fixes, system, args.driver, look=not getattr(args, "snapshot", ""))
+    if getattr(args, "snapshot", ""):
+        plan = foreign_plan(title, fixes, args.driver)
+    else:
+        plan = make_plan(title, fixes, system, args.driver)
     if not args.apply:
         show(args, plan, system)
         return Outcome(False, False, os.environ)
     session: Session = args.session
-    if plan.acts or plan.withheld or any(step.then for step in plan.steps if isinstance(step, Tell)):
+    if plan.acts or plan.withheld or plan.reminders:
         show_plan(session.page, plan)
     if plan.acts and not session.confirm("Go ahead?"):
         session.fail("Nothing more was changed." if session.journal.fixes else "Nothing was changed.")
@@ -133,9 +137,9 @@ def offer(args: argparse.Namespace, title: str, fixes: Sequence[Fix], system: Sy
         session.fail(f"Not done without --driver: {fix.summary}")
     if any(tell.then == "edit" for tell in session.reminders):
         session.fail("New shells will not have the repair until their start-up files are mended.")
-    variables = [step for fix in fixes for step in fix.steps if isinstance(step, SetVariable)]
+    variables = [step for fix in fixes for step in of_kind(SetVariable, fix.steps)]
     if variables and system.platform == "windows":
-        session.env = registry.for_new_shell(session.env, variables)
+        session.env = shells.for_new_windows_shell(session.env, variables)
     elif variables:
         session.env = shells.for_new_shell(system, session.env, earlier)
     return Outcome(True, bool(session.failures), session.env)
@@ -144,10 +148,6 @@ def offer(args: argparse.Namespace, title: str, fixes: Sequence[Fix], system: Sy
 def show(args: argparse.Namespace, plan: Plan, system: System) -> None:
     if args.json:
         print(json.dumps(plan_data(plan), indent=2))
-    elif args.script and system.platform == "windows":
-        raise BadInput(
-            "--script writes a POSIX shell script. On Windows use --json, or `cudadoctor env` for variables."
-        )
     elif args.script:
         from cudadoctor.changes.script import script
 
@@ -157,7 +157,8 @@ def show(args: argparse.Namespace, plan: Plan, system: System) -> None:
         if plan.fixes or plan.withheld:
             show_plan(page, plan)
         if plan.acts or plan.withheld:
-            page.prose(f"Nothing was changed. To run this, add --apply{' --driver' * bool(plan.withheld)}.")
+            options = "--apply --driver" if plan.withheld else "--apply"
+            page.prose(f"Nothing was changed. To run this, add {options}.")
         else:
             page.prose("There is nothing for cudadoctor to change.")
         page.flush()
@@ -166,7 +167,7 @@ def show(args: argparse.Namespace, plan: Plan, system: System) -> None:
 def conclude(args: argparse.Namespace, report: Report | None = None) -> int:
     """After applying: print the report of a new shell and what remains to do, and return the exit status."""
     session: Session = args.session
-    failed = not report.ok if report and not session.failures else bool(session.failures)
+    failed = bool(session.failures) or bool(report and not report.ok)
     new_shell = session.env != dict(os.environ)
     if args.json:
         result = {
@@ -192,6 +193,7 @@ def conclude(args: argparse.Namespace, report: Report | None = None) -> int:
         here = "cudadoctor env | Out-String | Invoke-Expression" if os.name == "nt" else 'eval "$(cudadoctor env)"'
         page.prose(f"Open a new shell, or run this in the current one: {here}", style="bold")
     for tell in dict.fromkeys(session.reminders):
-        page.prose(f"{tell.text}" + " Then run this command again." * (tell.then == "reboot"), style="bold yellow")
+        text = f"{tell.text} Then run this command again." if tell.then == "reboot" else tell.text
+        page.prose(text, style="bold yellow")
     page.flush()
     return int(failed)

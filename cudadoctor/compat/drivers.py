@@ -42,3 +42,16 @@ def driver_runs(level: Version, release: Version) -> bool:
 
 def is_driver_package(name: str) -> bool:
     return bool(DRIVER_PACKAGE.fullmatch(name)) and not re.search(r"pinning|assistant|local-repo|kernel-common$", name)
+
+
+def why_no_driver_here(facts: Facts) -> str:
+    """Why no driver is installed on this system, if none may be."""
+    system = facts.system
+    if system.container:
+        return "A container uses its host's driver: install or update it there."
+    return {
+        "wsl": "WSL uses the Windows driver: install or update it in Windows, from https://www.nvidia.com/drivers.",
+        "windows": "Install the driver from https://www.nvidia.com/drivers.",
+        "jetson": "A Jetson's driver comes with JetPack.",
+        "macos": "macOS has no current NVIDIA driver.",
+    }.get(system.platform, "" if facts.hardware.cards else "There is no NVIDIA GPU here, so no driver is needed.")

@@ -46,11 +46,15 @@ def code_runs(built_for: Collection[int], capability: int) -> bool:
     return any(built // 10 == capability // 10 and built <= capability for built in built_for)
 
 
+def describe(gpu: Gpu) -> str:
+    parts = [gpu.name]
+    if not gpu.estimated:
+        parts.append(f"sm_{gpu.capability}")
+    if gpu.memory:
+        parts.append(f"{gpu.memory / 2**30:.0f} GiB")
+    return ", ".join(parts)
+
+
 def gpu_line(facts: Facts) -> str:
-    kinds = Counter(
-        gpu.name
-        + (f", sm_{gpu.capability}" * (not gpu.estimated))
-        + f", {gpu.memory / 2**30:.0f} GiB" * bool(gpu.memory)
-        for gpu in gpus(facts)
-    )
+    kinds = Counter(map(describe, gpus(facts)))
     return "; ".join(f"{count} x {kind}" if count > 1 else kind for kind, count in kinds.items())

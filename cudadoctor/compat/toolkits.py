@@ -10,7 +10,7 @@ from cudadoctor.compat.drivers import driver_level, driver_runs
 from cudadoctor.compat.gpus import code_runs, gpus
 from cudadoctor.facts import Facts
 from cudadoctor.facts.driver import Gpu
-from cudadoctor.facts.toolchain import Toolkit
+from cudadoctor.facts.toolchain import Layout, Toolkit
 from cudadoctor.support.tables import table
 from cudadoctor.support.versions import Version, version
 
@@ -31,15 +31,17 @@ def default_architecture(toolkit: Toolkit) -> int:
     return max(oldest, 52) if toolkit.release >= (11,) else oldest
 
 
+def has_target(targets: Collection[int], gpu: Gpu) -> bool:
+    """Where only the chip's family is known, any target whose code runs on it will do."""
+    return code_runs(targets, gpu.capability) if gpu.estimated else gpu.capability in targets
+
+
 def unsupported_gpus(facts: Facts, toolkit: Toolkit) -> list[Gpu]:
     """The GPUs that the toolkit has no target for."""
     known = [gpu for gpu in gpus(facts) if gpu.capability]
-    targets = architectures(toolkit) if known else ()
-    return [
-        gpu
-        for gpu in known
-        if targets and not (code_runs(targets, gpu.capability) if gpu.estimated else gpu.capability in targets)
-    ]
+    if not known or not architectures(toolkit):
+        return []
+    return [gpu for gpu in known if not has_target(architectures(toolkit), gpu)]
 
 
 def has_dropped_every_gpu(facts: Facts, toolkit: Toolkit) -> bool:
@@ -48,13 +50,17 @@ def has_dropped_every_gpu(facts: Facts, toolkit: Toolkit) -> bool:
     return bool(present) and all(0 < gpu.capability < min(architectures(toolkit), default=0) for gpu in present)
 
 
+def builds_nothing_that_runs(facts: Facts, toolkit: Toolkit) -> bool:
+    return has_dropped_every_gpu(facts, toolkit) or not driver_runs(driver_level(facts), toolkit.release)
+
+
 def is_compatible(facts: Facts, toolkit: Toolkit) -> bool:
     """It is whole and wanted, it builds for every GPU, and the driver runs what it builds."""
     usable = not toolkit.missing and facts.wants.allows_toolkit(toolkit.release)
     return usable and not unsupported_gpus(facts, toolkit) and driver_runs(driver_level(facts), toolkit.release)
 
 
-def best_toolkit(facts: Facts, layouts: Collection[str] = ()) -> Toolkit | None:
+def best_toolkit(facts: Facts, layouts: Collection[Layout] = ()) -> Toolkit | None:
     """Of the installed toolkits, one that fits; then that compiles; then the default one; then the newest."""
     chain = facts.toolchain
 
@@ -64,6 +70,8 @@ def best_toolkit(facts: Facts, layouts: Collection[str] = ()) -> Toolkit | None:
         return is_compatible(facts, toolkit), toolkit.layout != "pip", compiles, named, toolkit.version
 
     candidates = [toolkit for toolkit in chain.toolkits if not layouts or toolkit.layout in layouts]
+    if len(candidates) == 1:  # there is no choice to make, so nothing need be known of the GPUs
+        return candidates[0]
     return max(candidates, key=merit, default=None)
 
 

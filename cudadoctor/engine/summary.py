@@ -2,49 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Literal, NamedTuple
 
 from cudadoctor.compat.drivers import driver_level, driver_version
 from cudadoctor.compat.gpus import gpu_line
+from cudadoctor.engine.verdict import Report
 from cudadoctor.facts import Facts
+from cudadoctor.rule import Finding
 from cudadoctor.support.versions import dotted
 
-if TYPE_CHECKING:
-    from cudadoctor.engine.verdict import Report
+AreaState = Literal["ok", "absent", "unknown", "ignored", "warning", "error"]
 
 
 class Area(NamedTuple):
     name: str
-    state: str  # ok, absent, unknown, warning or error
+    state: AreaState
     text: str
 
 
-def abilities_present(facts: Facts) -> set[str]:
-    """The abilities worth a verdict even when nobody needs them."""
-    optional = {
-        "python": facts.python.frameworks,
-        "nsight": facts.nsight.apps or facts.nsight.profilers,
-        "cutlass": facts.project.cutlass,
-    }
-    return {"build", "run", *(ability for ability, found in optional.items() if found)}
-
-
 def driver_line(facts: Facts) -> str:
-    module, level = facts.kernel.loaded, driver_level(facts)
-    library = facts.cuda.library
+    module, library = facts.kernel.loaded, facts.cuda.library
     if module and library and library.version not in ("", module.version) and not facts.cuda.starts:
         return f"module {module.version}, library {library.version}"
-    parts = (driver_version(facts), "open module" * bool(module and module.open), level and f"for CUDA {dotted(level)}")
-    return ", ".join(str(part) for part in parts if part)
+    parts = [driver_version(facts)]
+    if module and module.open:
+        parts.append("open module")
+    if level := driver_level(facts):
+        parts.append(f"for CUDA {dotted(level)}")
+    return ", ".join(filter(None, parts))
 
 
 def toolkit_line(facts: Facts) -> str:
     chain = facts.toolchain
     others = ", ".join(dotted(toolkit.release) for toolkit in chain.toolkits if toolkit != chain.active)
     if chain.active:
-        return f"{chain.active}" + f"; also {others}" * bool(others)
-    return f"CUDA {others}, not on PATH" * bool(others)
+        return f"{chain.active}; also {others}" if others else str(chain.active)
+    return f"CUDA {others}, not on PATH" if others else ""
 
 
 def nsight_line(facts: Facts) -> str:
@@ -56,33 +50,77 @@ def trials_line(facts: Facts) -> str:
     return ", ".join(f"{t.name} {verbs[t.stage] if t.passed else f'failed to {t.stage}'}" for t in facts.trials)
 
 
+class Topic(NamedTuple):
+    """What one line of the report is about."""
+
+    name: str
+    describe: Callable[[Facts], str]
+    subjects: tuple[str, ...]  # of the rules about it, or their whole ids
+    probes: tuple[str, ...] = ()
+
+
+GPU = Topic(
+    "GPU", gpu_line, ("gpu", "scheduler", "env.visible-devices", "container.no-gpu", "needs.gpu"), ("hardware", "cuda")
+)
+DRIVER = Topic(
+    "Driver",
+    driver_line,
+    ("driver", "device", "wsl", "container.gpu-revoked", "needs.driver"),
+    ("cuda", "kernel", "loader"),
+)
+TOOLKIT = Topic("Toolkit", toolkit_line, ("toolkit", "path", "env.cuda-home", "needs.toolkit"), ("toolchain",))
+COMPILER = Topic("Compiler", lambda facts: str(facts.toolchain.compiler or ""), ("compiler",), ("toolchain",))
+PYTHON = Topic("Python", lambda facts: ", ".join(map(str, facts.python.frameworks)), ("python",), ("python",))
+CUTLASS = Topic("CUTLASS", lambda facts: str(facts.project.cutlass or ""), ("cutlass",))
+NSIGHT = Topic("Nsight", nsight_line, ("nsight",))
+KERNELS = Topic("Kernels", trials_line, ("deep",))
+TOPICS = (GPU, DRIVER, TOOLKIT, COMPILER, PYTHON, CUTLASS, NSIGHT, KERNELS)
+
+
 def areas(report: Report) -> Iterator[Area]:
     facts = report.facts
-    lines = (  # name, text, whether it is shown when empty, the probes behind it, the rule subjects about it
-        ("GPU", gpu_line(facts), True, "hardware cuda", "gpu scheduler env.visible-devices container.no-gpu needs.gpu"),
-        (
-            "Driver",
-            driver_line(facts),
-            True,
-            "cuda kernel loader",
-            "driver device wsl container.gpu-revoked needs.driver",
-        ),
-        ("Toolkit", toolkit_line(facts), True, "toolchain", "toolkit path env.cuda-home needs.toolkit"),
-        ("Compiler", str(facts.toolchain.compiler or ""), bool(facts.toolchain.toolkits), "toolchain", "compiler"),
-        ("Python", ", ".join(map(str, facts.python.frameworks)), False, "python", "python"),
-        ("CUTLASS", str(facts.project.cutlass or ""), False, "", "cutlass"),
-        ("Nsight", nsight_line(facts), False, "", "nsight"),
-        ("Kernels", trials_line(facts), False, "", "deep"),
-    )
-    for name, text, always, probes, subjects in lines:
-        about = [f for f in report.findings if {f.rule, f.rule.partition(".")[0]} & set(subjects.split())]
-        worst = next((f.severity for f in about if f.severity != "info"), "")
-        if name == "Kernels" and not all(trial.passed for trial in facts.trials):  # under whichever rule it is told
-            worst = "warning" if report.ok else "error"
-        if facts.unknown.keys() & probes.split():
-            yield Area(name, "unknown", text or "unknown")
-        elif text or always:
-            yield Area(name, worst or ("ok" if text else "absent"), text or "none")
+    for topic in TOPICS:
+        text = topic.describe(facts)
+        is_expected = topic in (GPU, DRIVER, TOOLKIT) or (topic is COMPILER and facts.toolchain.toolkits)
+        if facts.unknown.keys() & topic.probes:
+            yield Area(topic.name, "unknown", text or "unknown")
+        elif text:
+            yield Area(topic.name, trouble(report, topic) or "ok", text)
+        elif is_expected:
+            yield Area(topic.name, trouble(report, topic) or "absent", "none")
+
+
+def trouble(report: Report, topic: Topic) -> AreaState | None:
+    def severities(findings: Iterable[Finding]) -> set[str]:
+        about = (one for one in findings if one.rule in topic.subjects or one.rule.partition(".")[0] in topic.subjects)
+        return {one.severity for one in about}
+
+    if topic is KERNELS and not all(trial.passed for trial in report.facts.trials):  # under whichever rule it is told
+        return "warning" if report.ok else "error"
+    counted = severities([*report.findings, *report.ignored_but_needed])
+    if "error" in counted:
+        return "error"
+    if "warning" in counted:
+        return "warning"
+    return "ignored" if severities(report.ignored) - {"info"} else None
+
+
+def all_clear(report: Report) -> str:
+    """What may be said when no finding asks for anything to be done. Empty otherwise."""
+    if not report.ok or any(found.severity != "info" for found in report.counted):
+        return ""
+    if any(found.severity != "info" for found in report.findings):
+        return f"What is needed works: {', '.join(report.facts.wants.need)}."
+    if any(found.severity != "info" for found in report.ignored):
+        return "Nothing else was found."
+    return "Nothing is wrong."
+
+
+def ignored_line(report: Report, found: Finding) -> str:
+    if found in report.ignored_but_needed:
+        needed = [ability for ability in report.unmet if ability in found.abilities]
+        return f"{found.rule} still fails the check, since {' and '.join(needed)} must work. {found.message}"
+    return f"{found.rule}: {found.message}"
 
 
 def details(facts: Facts) -> Iterator[tuple[str, str]]:
@@ -100,5 +138,9 @@ def details(facts: Facts) -> Iterator[tuple[str, str]]:
 
 def machine_line(facts: Facts) -> str:
     system = facts.system
-    place = "WSL" * (system.platform == "wsl")
-    return ", ".join(filter(None, (system.name, system.machine, place, system.container and f"in {system.container}")))
+    parts = [system.name, system.machine]
+    if system.platform == "wsl":
+        parts.append("WSL")
+    if system.container:
+        parts.append(f"in {system.container}")
+    return ", ".join(filter(None, parts))

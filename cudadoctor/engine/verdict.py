@@ -1,122 +1,136 @@
-"""Turns Facts into a Report: runs the rules, silences consequences, and gives the verdict."""
+"""From the rules' outcomes to a report: what the machine can do, which findings count, and the status."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, cast
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Literal, NamedTuple
 
-from cudadoctor.engine.summary import abilities_present
-from cudadoctor.errors import Unanswered
+from cudadoctor.engine.outcomes import UNKNOWN, Outcome, Redact, State, judge_all, unanswered_area
 from cudadoctor.facts import Facts
-from cudadoctor.facts.wants import ABILITIES
-from cudadoctor.rule import BUILD, RUN, SEVERITIES, Finding, Rule, warning
-from cudadoctor.steps import advice
+from cudadoctor.facts.wants import ABILITIES, Ability
+from cudadoctor.rule import Finding, Rule
 
-UNKNOWN = "check.unknown"
-AT_STAKE = {  # what cannot be vouched for while an area is unknown
-    "system": ABILITIES,
-    "hardware": RUN,
-    "loader": RUN,
-    "cuda": RUN,
-    "kernel": RUN,
-    "toolchain": BUILD,
-    "nsight": ("nsight",),
-    "python": ("python",),
-    "project": ("cutlass",),
-    "trials": ABILITIES,
-}
+Status = Literal["error", "warning", "ok"]
 
 
 class Report(NamedTuple):
     facts: Facts
     findings: tuple[Finding, ...]  # errors first, and causes before what may follow from them
-    can: dict[str, bool | None]  # None is unknown
+    can: dict[Ability, bool | None]  # None is unknown
+    ignored: tuple[Finding, ...]
+    outcomes: dict[str, Outcome]
+
+    def counts(self, found: Finding) -> bool:
+        return bears_on(found, self.facts.wants.need)
 
     @property
     def counted(self) -> list[Finding]:
         """The findings that decide the status: with `need`, only those that bear on those abilities."""
-        need = set(self.facts.wants.need)
-        return [f for f in self.findings if not need or not f.abilities or need.intersection(f.abilities)]
+        return [found for found in self.findings if self.counts(found)]
 
     @property
-    def status(self) -> str:
-        """error, warning or ok."""
+    def unmet(self) -> list[Ability]:
+        """The needed abilities that are not "yes". They fail the check, whatever is ignored."""
+        return [ability for ability, can in self.can.items() if ability in self.facts.wants.need and not can]
+
+    @property
+    def ignored_but_needed(self) -> list[Finding]:
+        return [found for found in self.ignored if withholds(found, self.facts.wants.need)]
+
+    @property
+    def status(self) -> Status:
         severities = {found.severity for found in self.counted}
-        return next((severity for severity in ("error", "warning") if severity in severities), "ok")
+        if self.unmet or "error" in severities:
+            return "error"
+        return "warning" if "warning" in severities else "ok"
 
     @property
     def ok(self) -> bool:
         return self.status != "error"
 
-    def __repr__(self) -> str:
-        from cudadoctor.reports.notebook import plain
 
-        return plain(self)
+def diagnose(facts: Facts, rules: Mapping[str, Rule], redact: Redact = str) -> Report:
+    outcomes = judge_all(facts, rules, redact)
+    can = {ability: verdict(ability, outcomes.values()) for ability in abilities_to_show(facts)}
+    found = [*root_causes(outcomes), *unanswered_questions(facts, outcomes.values())]
 
-    def _repr_html_(self) -> str:
-        """How Jupyter and Colab show it."""
-        from cudadoctor.reports.notebook import render
+    need = facts.wants.need
+    is_useless = can["build"] is False and can["run"] is False
+    if is_useless and not need and all(one.severity != "error" for one in found):
+        need = ("build", "run")  # a machine that can do neither has an error
+    weighed = sorted((weigh(one, need) for one in found), key=lambda one: one.rank)
 
-        return render(self)
-
-
-class Known:
-    """Facts whose unknown areas cannot be read, so that no rule mistakes unknown for absent."""
-
-    def __init__(self, facts: Facts) -> None:
-        self.facts = facts
-
-    def __getattr__(self, area: str) -> Any:
-        if area in self.facts.unknown:
-            raise Unanswered(self.facts.unknown[area])
-        return getattr(self.facts, area)
+    shown = tuple(one for one in weighed if one.rule not in facts.wants.ignore)
+    ignored = tuple(one for one in weighed if one.rule in facts.wants.ignore)
+    return Report(facts, shown, can, ignored, outcomes)
 
 
-def findings_of(facts: Facts, rules: Mapping[str, Rule]) -> Iterator[Finding]:
-    known = cast(Facts, Known(facts)) if facts.unknown else facts
-    unsettled: set[str] = set()  # the rules that did not pass
-    for rule in rules.values():
-        if unsettled.intersection(rule.after):
-            unsettled.add(rule.id)
+def verdict(ability: Ability, outcomes: Collection[Outcome]) -> bool | None:
+    """A rule is left unjudged only when its abilities are lost already, so "yes" has no rule unaccounted for."""
+    if any(ability in outcome.stopped for outcome in outcomes):
+        return False
+    if any(outcome.state is State.UNKNOWN and ability in outcome.rule.abilities for outcome in outcomes):
+        return None
+    return True
+
+
+def abilities_to_show(facts: Facts) -> list[Ability]:
+    """Those that are needed, and those whose software is here."""
+    present: dict[Ability, object] = {
+        "build": True,
+        "run": True,
+        "python": facts.python.frameworks,
+        "nsight": facts.nsight.apps or facts.nsight.profilers,
+        "cutlass": facts.project.cutlass or facts.project.unfetched,
+    }
+    return [ability for ability in ABILITIES if present[ability] or ability in facts.wants.need]
+
+
+def root_causes(outcomes: Mapping[str, Outcome]) -> Iterator[Finding]:
+    """One fault gives one finding, so a cause answers for whatever else its silenced consequences stop."""
+    for cause in outcomes.values():
+        if cause.state is not State.FOUND or not cause.finding:
             continue
-        try:
-            found = rule.judge(known)
-            if found:
-                yield found._replace(rule=found.rule or rule.id, abilities=found.abilities or rule.abilities)
-            if found and found.stops:
-                unsettled.add(rule.id)
-        except Unanswered:
-            unsettled.add(rule.id)
-        except Exception as failure:  # a site's rule, or a defect: either way the other rules still count
-            unsettled.add(rule.id)
-            yield unanswered(f"The rule {rule.id} failed", repr(failure), rule.abilities, "Tell the rule's author.")
-    for area, reason in facts.unknown.items():
-        step = "Look into that, or allow more time with --timeout, and check again."
-        yield unanswered(f"The {area} check got no answer", reason, AT_STAKE.get(area, ()), step)
+        found = cause.finding
+        for outcome in outcomes.values():
+            if outcome.finding and cause.rule.id in outcome.causes:
+                found = answering_for(found, outcome.finding, outcome.stopped)
+        yield found
 
 
-def unanswered(what: str, reason: str, abilities: tuple[str, ...], step: str) -> Finding:
-    found = warning(f"{what}, so a fault there would go unseen.", reason, fix=advice(step))
-    return found._replace(rule=UNKNOWN, abilities=abilities)
+def answering_for(cause: Finding, consequence: Finding, stopped: Iterable[Ability]) -> Finding:
+    more = [ability for ability in stopped if ability not in cause.abilities]
+    if not more:
+        return cause
+    return cause._replace(abilities=(*cause.abilities, *more), evidence=(*cause.evidence, consequence.message))
 
 
-def diagnose(facts: Facts, rules: Mapping[str, Rule]) -> Report:
-    found = list(findings_of(facts, rules))
-    need = set(facts.wants.need)
+def unanswered_questions(facts: Facts, outcomes: Iterable[Outcome]) -> Iterable[Finding]:
+    """One check.unknown for each failed probe or rule. It bears on the abilities of every rule that it kept back."""
+    for_areas = [unanswered_area(facts, area) for area in facts.unknown]
+    for_rules = [outcome.finding for outcome in outcomes if outcome.state is State.UNKNOWN and outcome.finding]
+    merged: dict[str, Finding] = {}
+    for found in *for_areas, *for_rules:
+        earlier = merged.get(found.message, found)
+        abilities = dict.fromkeys([*earlier.abilities, *found.abilities])
+        merged[found.message] = earlier._replace(abilities=tuple(abilities))
+    return merged.values()
 
-    def can(ability: str) -> bool | None:
-        bearing = [f for f in found if ability in f.abilities]
-        if any(f.stops for f in bearing):
-            return False
-        return None if any(f.rule == UNKNOWN for f in bearing) else True
 
-    able = {ability: can(ability) for ability in ABILITIES if ability in need or ability in abilities_present(facts)}
-    useless = able["build"] is False and able["run"] is False
-    if useless and not need and not any(f.severity == "error" for f in found):
-        need = {"build", "run"}
-    weighed = [
-        f._replace(severity="error") if (f.stops or f.rule == UNKNOWN) and need.intersection(f.abilities) else f
-        for f in found
-        if f.rule not in facts.wants.ignore
-    ]
-    return Report(facts, tuple(sorted(weighed, key=lambda f: (SEVERITIES.index(f.severity), not f.stops))), able)
+def bears_on(found: Finding, need: Collection[Ability]) -> bool:
+    """With no need stated everything counts, and so does a finding that is about no ability in particular."""
+    return not need or not found.abilities or any(ability in need for ability in found.abilities)
+
+
+def withholds(found: Finding, need: Collection[Ability]) -> bool:
+    """It keeps a needed ability from being "yes"."""
+    is_decisive = found.stops or found.rule == UNKNOWN
+    return is_decisive and any(ability in need for ability in found.abilities)
+
+
+def weigh(found: Finding, need: Collection[Ability]) -> Finding:
+    if withholds(found, need):
+        return found._replace(severity="error")
+    if found.severity == "error" and not bears_on(found, need):
+        return found._replace(severity="warning")
+    return found

@@ -26,3 +26,7 @@ class Facts(NamedTuple):
     trials: tuple[Trial, ...] = ()
     wants: Wants = Wants()
     unknown: dict[str, str] = {}  # the areas whose probe failed, with the reason
+
+    @property
+    def areas(self) -> tuple[str, ...]:
+        return self._fields[:-2]

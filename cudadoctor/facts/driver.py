@@ -13,6 +13,11 @@ class Card(NamedTuple):
     device_id: int
     driver: str = ""  # the kernel driver that holds it
 
+    @property
+    def is_passed_through(self) -> bool:
+        """It is reserved for a virtual machine."""
+        return self.driver in ("vfio-pci", "pci-stub")
+
 
 class Hardware(NamedTuple):
     cards: tuple[Card, ...] = ()
@@ -82,6 +87,11 @@ class Node(NamedTuple):
     gid: int = 0
     error: int = 0  # the errno of opening it
     joined: bool = False  # the group lists the user, whether or not this login knows it yet
+
+    @property
+    def is_gpu(self) -> bool:
+        """/dev/nvidia0 is, and /dev/nvidiactl is not."""
+        return self.path[-1:].isdigit()
 
 
 class Kernel(NamedTuple):

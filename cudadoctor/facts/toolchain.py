@@ -8,6 +8,7 @@ Layout = Literal["nvidia", "runfile", "distro", "conda", "pip", "hpc-sdk"]
 CompilerFamily = Literal["gcc", "clang", "apple-clang", "msvc", ""]  # empty for any other
 Stage = Literal["build", "run"]
 DEFAULT_LINK = "/usr/local/cuda"
+DEBIAN_REFUSAL = "No supported"  # in what the wrapper prints
 
 
 class Toolkit(NamedTuple):
@@ -84,6 +85,11 @@ class Toolchain(NamedTuple):
     offered: tuple[int, ...] = ()  # the gcc versions that the package manager has; asked only when none fits
     for_cmake: Optional[Compiler] = None  # the one that CUDAHOSTCXX names
 
+    @property
+    def wrapper_refuses_all(self) -> bool:
+        """Debian's wrapper for gcc has looked through the installed compilers, and its toolkit takes none."""
+        return DEBIAN_REFUSAL in self.refusal
+
 
 class Java(NamedTuple):
     path: str
@@ -99,6 +105,10 @@ class EclipseApp(NamedTuple):
     vm: str = ""  # the line that follows -vm
     java: Optional[Java] = None  # the one that it starts with
     writable: bool = False
+
+    @property
+    def is_visual_profiler(self) -> bool:
+        return self.ini.removesuffix(".ini").endswith("nvvp")
 
 
 class Nsight(NamedTuple):

@@ -1,14 +1,23 @@
 """What the user, and the project's cudadoctor.toml, ask of the machine."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from cudadoctor.support.versions import Version, dotted, version
 
-ABILITIES = ("build", "run", "python", "nsight", "cutlass")
+Ability = Literal["build", "run", "python", "nsight", "cutlass"]
+ABILITIES: tuple[Ability, ...] = get_args(Ability)
+
+
+class ForeignFile(NamedTuple):
+    """A cudadoctor.toml or pyproject.toml that was not read, because another user owns it."""
+
+    path: str
+    uid: int
+    owns_folder: bool  # it is in a project of theirs, and not left in a shared folder such as /tmp
 
 
 class Wants(NamedTuple):
-    need: tuple[str, ...] = ()
+    need: tuple[Ability, ...] = ()
     ignore: tuple[str, ...] = ()
     file: str = ""  # that states the rest
     toolkit: str = ""  # a range of releases, such as >=12.4,<13
@@ -16,6 +25,7 @@ class Wants(NamedTuple):
     capability: int = 0  # the least that a GPU may have; 86 for 8.6
     gpus: int = 0  # the fewest
     memory: int = 0  # the least that a GPU may have, in bytes
+    foreign: tuple[ForeignFile, ...] = ()
 
     def allows_toolkit(self, release: Version) -> bool:
         return within(self.toolkit, release[:2])

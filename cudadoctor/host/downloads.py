@@ -41,7 +41,8 @@ class Session(requests.Session):
         status = response.status_code
         if 400 <= status < 500 and status not in (408, 416, 429):
             response.close()
-            raise (Absent if status == 404 else StepFailed)(f"{request.url} answered {status} {response.reason}.")
+            failure = Absent if status == 404 else StepFailed
+            raise failure(f"{request.url} answered {status} {response.reason}.")
         return response
 
 
@@ -54,7 +55,9 @@ def reason(failure: Exception) -> str:
     if isinstance(failure, requests.HTTPError) and failure.response is not None:
         return f"it answered {failure.response.status_code} {failure.response.reason}"
     system = re.search(r"\[Errno -?\d+\] ([\w ]+)", str(failure))
-    return system[1].lower() if system else "it timed out" if "timed out" in str(failure) else "the connection was cut"
+    if system:
+        return system[1].lower()
+    return "it timed out" if "timed out" in str(failure) else "the connection was cut"
 
 
 def read(url: str, patience: float = PATIENCE) -> bytes:
@@ -147,11 +150,12 @@ def extend(url: str, part: Path, stop: threading.Event, report: Callable[[int, i
         if response.status_code == 416 and done:  # nothing follows what is here
             return
         response.raise_for_status()
-        done *= response.status_code == 206
+        if response.status_code != 206:  # it sends the whole file again
+            done = 0
         promised = response.headers.get("Content-Length", "")
         coming = int(promised) if promised.isdecimal() else 0
         require_room(str(part.parent), coming)
-        total = coming and done + coming
+        total = done + coming if coming else 0
         with part.open("ab" if done else "wb") as file:
             for chunk in response.iter_content(CHUNK):
                 if stop.is_set():

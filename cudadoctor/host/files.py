@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import shutil
 import sys
+import time
+from collections.abc import Iterable
 from contextlib import suppress
 
 from cudadoctor.errors import StepFailed
@@ -29,11 +32,13 @@ fi
 """
 
 
-def read(path: str) -> str | None:
+def read(path: str, limit: int | None = LIMIT) -> str | None:
     """Nothing for an absent file. Any bytes survive a round trip through write."""
     try:
-        if os.path.exists(path) and (not os.path.isfile(path) or os.path.getsize(path) > LIMIT):
-            raise StepFailed(f"{path} is not a plain file of at most {LIMIT >> 20} MB, so it is left alone")
+        if os.path.exists(path) and not os.path.isfile(path):
+            raise StepFailed(f"{path} is not a plain file, so it is left alone")
+        if limit and os.path.getsize(path) > limit:
+            raise StepFailed(f"{path} is larger than {limit >> 20} MB, so it is left alone")
         with open(path, encoding="utf-8", errors="surrogateescape", newline="") as file:
             return file.read()
     except FileNotFoundError:
@@ -44,11 +49,11 @@ def read(path: str) -> str | None:
 
 def writable(path: str) -> bool:
     """A file that its owner made read-only counts as not writable, even for root."""
-    real = os.path.realpath(path)
-    if os.path.exists(real) and not (os.access(real, os.W_OK) and os.stat(real).st_mode & 0o200):
+    target = os.path.realpath(path)
+    if os.path.exists(target) and not (os.access(target, os.W_OK) and os.stat(target).st_mode & 0o200):
         return False
-    absent = absent_folders(real)
-    return os.access(os.path.dirname(absent[-1] if absent else real), os.W_OK)
+    absent = absent_folders(target)
+    return os.access(os.path.dirname(absent[-1] if absent else target), os.W_OK)
 
 
 def absent_folders(path: str) -> list[str]:
@@ -69,28 +74,28 @@ def write(path: str, text: str, root: bool = False, mode: int = 0o644) -> None:
     if root:
         run(["sh", "-c", PUT, "sh", path, f"{mode:o}"], root, data)
         return
-    real = os.path.realpath(path)
+    target = os.path.realpath(path)
     try:
-        os.makedirs(os.path.dirname(real), exist_ok=True)
-        discard_draft(real)
-        with open(real + DRAFT, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as draft:
-            if os.path.exists(real):
-                shutil.copymode(real, real + DRAFT)
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        discard_draft(target)
+        with open(target + DRAFT, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as draft:
+            if os.path.exists(target):
+                shutil.copymode(target, target + DRAFT)
                 if sys.platform != "win32":
-                    os.chown(real + DRAFT, os.stat(real).st_uid, os.stat(real).st_gid)
+                    os.chown(target + DRAFT, os.stat(target).st_uid, os.stat(target).st_gid)
             draft.write(data)
             draft.flush()
             os.fsync(draft.fileno())
-        if os.path.exists(real) and os.stat(real).st_nlink > 1:  # a rename would part it from its other names
-            discard_draft(real)  # it has shown that there is room
-            with open(real, "r+b") as file:
+        if os.path.exists(target) and os.stat(target).st_nlink > 1:  # a rename would part it from its other names
+            discard_draft(target)  # it has shown that there is room
+            with open(target, "r+b") as file:
                 file.truncate(file.write(data))
         else:
-            os.replace(real + DRAFT, real)
+            os.replace(target + DRAFT, target)
     except OSError as error:
         raise StepFailed(f"{path} cannot be written: {error.strerror}") from None
     finally:
-        discard_draft(real)
+        discard_draft(target)
 
 
 def discard_draft(path: str) -> None:
@@ -105,10 +110,13 @@ def remove(path: str, root: bool) -> None:
         os.remove(path)
 
 
-def remove_if_empty(folders: list[str], root: bool) -> None:
+def remove_if_empty(folders: Iterable[str], root: bool) -> None:
     for folder in folders:
         with suppress(OSError, StepFailed):
-            run(["rmdir", "--", folder], root) if root else os.rmdir(folder)
+            if root:
+                run(["rmdir", "--", folder], root)
+            else:
+                os.rmdir(folder)
 
 
 def link_target(path: str) -> str | None:
@@ -120,38 +128,38 @@ def link(path: str, target: str, root: bool) -> None:
     run(["ln", "-sfn", "--", target, path], root)
 
 
-def replace_line(text: str, old: str, new: str) -> str | None:
-    """Nothing when no line reads `old`. The line keeps its indent and its kind of ending."""
-    lines = text.split("\n")
-    for number, line in enumerate(lines):
-        if line.strip().lstrip("\ufeff") == old:
-            lines[number] = line.replace(old, new.replace("\n", "\r\n") if line.endswith("\r") else new, 1)
-            return "\n".join(lines)
-    return None
+def exists(path: str) -> bool:
+    return os.path.exists(path)
 
 
-def without_change(current: str, before: str, after: str) -> str | None:
-    """The current text less the change from before to after. Nothing when later edits are in the way."""
-    if current == after:
-        return before
-    from difflib import SequenceMatcher
+def is_taken(path: str) -> bool:
+    """Something has that name, even if only a link to nothing."""
+    return os.path.lexists(path)
 
-    old, new, lines = (text.splitlines(keepends=True) for text in (before, after, current))
-    kept = {
-        i + k: j + k
-        for i, j, size in SequenceMatcher(None, new, lines, False).get_matching_blocks()
-        for k in range(size)
-    }
-    for kind, old_start, old_end, start, end in reversed(SequenceMatcher(None, old, new, False).get_opcodes()):
-        if kind == "equal":
+
+def real(path: str) -> str:
+    return os.path.realpath(path)
+
+
+def names(folder: str) -> list[str]:
+    return sorted(os.listdir(folder)) if os.path.isdir(folder) else []
+
+
+def matching(folder: str, pattern: str) -> list[str]:
+    return glob.glob(os.path.join(glob.escape(folder), pattern))
+
+
+def changed_since(folder: str, moment: float) -> str:
+    """A file in the folder that was added or changed after the moment, if there is one."""
+    for parent, _, children in os.walk(folder):
+        if "__pycache__" in parent:
             continue
-        restored, places = old[old_start:old_end], [kept[index] for index in range(start, end) if index in kept]
-        if len(places) < end - start and (restored or places):
-            return None
-        for place in reversed(places):
-            del lines[place]
-        at = places[0] if places else max((kept[index] + 1 for index in range(start) if index in kept), default=0)
-        if restored and at < len(lines) and not restored[-1].endswith("\n"):
-            restored = [*restored[:-1], restored[-1] + "\n"]
-        lines[at:at] = restored
-    return "".join(lines)
+        for name in children:
+            if moment < os.lstat(os.path.join(parent, name)).st_mtime <= time.time():
+                return os.path.join(parent, name)
+    return ""
+
+
+def remove_tree(folder: str) -> None:
+    if os.path.lexists(folder):
+        shutil.rmtree(folder)

@@ -48,6 +48,16 @@ class Host:
         for child in self.children:
             child.stop()
 
+    # The user. On Windows every file and every user has the id 0.
+
+    @property
+    def uid(self) -> int:
+        return 0 if sys.platform == "win32" else os.geteuid()
+
+    @property
+    def groups(self) -> list[int]:
+        return [] if sys.platform == "win32" else [os.getegid(), *os.getgroups()]
+
     # Files
 
     def read_bytes(self, path: str, size: int = FILE_LIMIT, offset: int = 0) -> bytes:
@@ -96,6 +106,12 @@ class Host:
     def stat(self, path: str) -> os.stat_result | None:
         try:
             return os.stat(path)
+        except OSError:
+            return None
+
+    def lstat(self, path: str) -> os.stat_result | None:
+        try:
+            return os.lstat(path)
         except OSError:
             return None
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from cudadoctor.compat.compilers import compiles_with
 from cudadoctor.errors import Unanswered
-from cudadoctor.facts.toolchain import Compiler, Toolchain
+from cudadoctor.facts.toolchain import DEBIAN_REFUSAL, Compiler, Toolchain
 from cudadoctor.host.machine import Host
 from cudadoctor.probes.dialects import dialect
 from cudadoctor.probes.loader import TRIPLE
@@ -67,7 +67,7 @@ def inspect(host: Host, path: str, flags: Sequence[str] = ()) -> Compiler:
     sysroot = re.findall(r"--sysroot=[^\s,]+", " ".join(flags))[-1:]
     asked = [host.start([path, *sysroot, option]) for option in ("-v", "-print-prog-name=cc1plus", "-print-sysroot")]
     code, text = asked[0].output()
-    if "No supported" in text or (code and re.search("xcrun: error|xcode-select: ", text)):
+    if DEBIAN_REFUSAL in text or (code and re.search("xcrun: error|xcode-select: ", text)):
         raise Refused(text.strip().partition("\n")[0])
     if apple := re.search(r"Apple (?:LLVM|clang) version ([\d.]+)", text):  # /usr/bin/gcc is this too
         return Compiler(path, "apple-clang", version(apple[1]), kit=host.ask("xcode-select", "-p").strip())

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from cudadoctor.errors import BadInput, unknown_name
-from cudadoctor.facts.wants import ABILITIES, Wants
+from cudadoctor.facts.wants import ABILITIES, Ability, Wants
 from cudadoctor.support.tables import parse_toml
 
 HEADER = re.compile(r"""^[ \t]*\[*[ \t]*["']?tool["']?[ \t]*\.[ \t]*["']?cudadoctor\b""", re.M)
@@ -72,7 +72,19 @@ def memory(value: object) -> int:
     return int(float(found[1]) * UNITS[found[2]])
 
 
-def read(path: str, text: str, rule_ids: Callable[[], Collection[str]]) -> Wants | None:
+def normalised(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")  # as copied from a web page
+
+
+def addresses_us(pyproject: str) -> bool:
+    """It has a [tool.cudadoctor] table, even if a broken one."""
+    try:
+        return table_in("pyproject.toml", normalised(pyproject)) is not None
+    except BadInput:
+        return True
+
+
+def parse(path: str, text: str, rule_ids: Callable[[], Collection[str]]) -> Wants | None:
     """None for a pyproject.toml that has no table of ours."""
     readers: dict[str, Callable[[object], Any]] = {
         "need": lambda value: names(value, "ability", lambda: ABILITIES),
@@ -83,7 +95,7 @@ def read(path: str, text: str, rule_ids: Callable[[], Collection[str]]) -> Wants
         "gpus": count,
         "memory": memory,
     }
-    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")  # as copied from a web page
+    text = normalised(text)
     table = table_in(path, text)
     if table is None:
         return None
@@ -105,7 +117,7 @@ def table_in(path: str, text: str) -> dict[str, Any] | None:
     except (ValueError, RecursionError) as failure:
         if shared and not HEADER.search(text):
             return None
-        hint = " Use straight quotes." * bool(re.search("[\u2018\u2019\u201c\u201d]", text))
+        hint = " Use straight quotes." if re.search("[\u2018\u2019\u201c\u201d]", text) else ""
         raise BadInput(f"{path} is not valid TOML: {failure}.{hint}") from None
     tools = document.get("tool")
     table = tools.get("cudadoctor") if isinstance(tools, dict) else None
@@ -126,6 +138,9 @@ def line_of(text: str, key: str, word: str = "") -> int:
 
 def with_implied_needs(wants: Wants) -> Wants:
     """`need` leaves other abilities out of the verdict, but not those that the same file sets limits for."""
-    limits = {"build": wants.toolkit, "run": wants.driver or wants.capability or wants.gpus or wants.memory}
+    limits: dict[Ability, object] = {
+        "build": wants.toolkit,
+        "run": wants.driver or wants.capability or wants.gpus or wants.memory,
+    }
     implied = [ability for ability, limit in limits.items() if limit and wants.need and ability not in wants.need]
     return wants._replace(need=(*wants.need, *implied))

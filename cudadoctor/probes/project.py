@@ -11,6 +11,7 @@ from cudadoctor.facts.python import Python
 from cudadoctor.facts.wants import Wants
 from cudadoctor.host.machine import Host
 from cudadoctor.probes import cutlass
+from cudadoctor.probes.ownership import foreign
 from cudadoctor.support.versions import Version, version
 
 FILE_LIMIT = 1 << 18  # of a project's file, only this much is read
@@ -52,8 +53,8 @@ def repository(host: Host) -> str:
     """The top of the checkout that the current folder is in, or else that folder. A home folder is no project."""
     folder = host.cwd
     while folder not in (host.home, os.path.dirname(folder)):
-        if host.exists(os.path.join(folder, ".git")):
-            return folder
+        if host.exists(git := os.path.join(folder, ".git")):
+            return host.cwd if foreign(host, git) else folder
         folder = os.path.dirname(folder)
     return host.cwd
 

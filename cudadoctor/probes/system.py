@@ -23,7 +23,7 @@ VARIABLES = (
 )
 PROGRAMS = (
     *("bash", "zsh", "fish"),
-    *("sudo", "apt-get", "dnf", "zypper", "pacman", "micromamba", "mamba", "conda", "uv", "docker", "podman"),
+    *("sudo", "micromamba", "mamba", "conda", "uv", "docker", "podman"),
     *("dkms", "akmods", "update-initramfs", "dracut", "mkinitcpio", "ubuntu-drivers", "prime-select", "systemctl"),
     *("nvidia-modprobe", "nvidia-ctk", "nv-fabricmanager", "update-alternatives"),
     *("sbatch", "srun", "qsub", "bsub"),

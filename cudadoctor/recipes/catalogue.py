@@ -6,17 +6,15 @@ import os
 import re
 from typing import Any, NamedTuple
 
+from cudadoctor.compat.distributions import apt_repository_name, manager, system_managers
 from cudadoctor.facts.system import System
 from cudadoctor.facts.toolchain import Toolkit
-from cudadoctor.recipes.systems import manager, repository_name
 from cudadoctor.support.places import cache_folder
 from cudadoctor.support.tables import table
 from cudadoctor.support.text import is_secure
 from cudadoctor.support.versions import Version, dotted, version
 
-METHODS = ("apt", "apt-local", "distro", "dnf", "zypper", "pacman", "pip", "conda", "redist", "winget")
 ROOTLESS = ("pip", "conda", "redist")
-FROM_REPOSITORY = ("apt", "apt-local", "dnf", "zypper")
 
 
 class Impossible(Exception):
@@ -55,25 +53,49 @@ def plain_address(mirror: str) -> str:
     return mirror.rstrip("/")
 
 
+def all_methods() -> list[str]:
+    return [*system_managers(), "apt-local", "distro", *ROOTLESS, "winget"]
+
+
+def uses_repository(method: str) -> bool:
+    """It installs from one of NVIDIA's repositories."""
+    return method == "apt-local" or "repository" in system_managers().get(method, {})
+
+
+def is_rolling(method: str) -> bool:
+    """It installs a distribution's own package, which follows the newest release."""
+    return "toolkit" in system_managers().get(method, {})
+
+
 def known_releases() -> list[Version]:
     return [version(row["cuda"]) for row in table("releases")["release"]]
 
 
+def rpm_repository_name(system: System) -> str:
+    major, own = system.release.partition(".")[0], next(iter(system.distros), "")
+    if own.startswith("sle"):
+        return f"sles{major}"
+    if "suse" in system.distros:
+        return f"opensuse{major}" if major == "15" else f"suse{major}"
+    if own == "amzn":
+        return f"amzn{major}"
+    return f"fedora{major}" if version(major) > (30,) else f"rhel{major}"  # the numbers of RHEL's kin are lower
+
+
 def repository_of(system: System) -> str:
     """NVIDIA's name for this system or the one that it derives from, where there is a repository for its processor."""
-    major, own = system.release.partition(".")[0], next(iter(system.distros), "")
-    if manager(system) == "apt":
-        name = repository_name(system)
-    elif manager(system) == "zypper":
-        name = f"{'sles' if own.startswith('sle') else 'opensuse' if major == '15' else 'suse'}{major}"
-    else:  # Fedora's own numbers are past 30, and those of RHEL's kin are not
-        name = f"{'amzn' if own == 'amzn' else 'fedora' if version(major) > (30,) else 'rhel'}{major}"
-    row = table("installing")["repository"].get(name) if manager(system) else None
-    return name if row and (system.machine == "x86_64" or (system.machine == "aarch64" and "arm" in row)) else ""
+    if not uses_repository(manager(system)):
+        return ""
+    name = apt_repository_name(system) if manager(system) == "apt" else rpm_repository_name(system)
+    row = table("installing")["repository"].get(name)
+    if not row:
+        return ""
+    has_processor = system.machine == "x86_64" or (system.machine == "aarch64" and "arm" in row)
+    return name if has_processor else ""
 
 
 class Catalogue:
-    """What exists for one system, by the tables. OnlineCatalogue puts the same questions to the sources."""
+    """What exists for one system, by the tables. Its subclasses in changes/ ask the machine and the sources."""
 
     def __init__(self, system: System, order: Order) -> None:
         mirror = order.mirror or system.env.get("CUDADOCTOR_MIRROR", "")
@@ -95,23 +117,29 @@ class Catalogue:
         return self.order.fingerprint or str(self.table["fingerprint"][key])
 
     def releases(self, method: str) -> list[Version]:
-        """A release that is asked for by name may be newer than the tables."""
-        wanted = self.order.release
         if method == "apt-local" and self.order.installer:
             return [self.order.installer.release]
         if method == "distro":
-            return [version(number) for number in [self.table["distro"].get(self.system.codename)] if number]
-        if method == "pacman":  # it rolls
+            number = self.table["distro"].get(self.system.codename)
+            return [version(number)] if number else []
+        if is_rolling(method):
             return known_releases()[-1:]
+        first, last = self.span(method)
+        found = {release for release in known_releases() if first <= release <= last}
+        # A release that is asked for by name may be newer than the tables.
+        wanted = self.order.release
+        is_plausible = len(wanted) == 2 and (wanted in known_releases() or wanted > known_releases()[-1])
+        if is_plausible and (wanted > last or method == "winget"):
+            found.add(wanted)
+        if method in ("apt-local", "redist"):  # their addresses hold the number of the update
+            return sorted(release for release in found if self.update(release))
+        return sorted(found)
+
+    def span(self, method: str) -> tuple[Version, Version]:
+        """The first and last release that the method is known to have."""
         row = self.table["repository"][self.local_name(())] if method == "apt-local" else self.row
-        span = row.get("toolkits", ()) if method in FROM_REPOSITORY else self.table["method"][method]
-        first, last = map(version, span) if span else ((), ())
-        known = known_releases()
-        plausible = len(wanted) == 2 and (wanted in known or wanted > known[-1])
-        unconfirmed = plausible and (wanted > last or method == "winget")
-        found = [release for release in known if first <= release <= last] + [wanted] * unconfirmed
-        by_name = method in ("apt-local", "redist")  # their addresses hold the number of the update
-        return sorted({release for release in found if not by_name or self.update(release)})
+        first, last = row.get("toolkits", ("", "")) if uses_repository(method) else self.table["method"][method]
+        return version(first), version(last)
 
     def lacks_libraries(self, toolkit: Toolkit) -> bool:
         """They are asked for, and the toolkit is not known to have them."""

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
 
 from cudadoctor.compat.compilers import compiles_with, version_limits
+from cudadoctor.compat.distributions import manager, package_names
 from cudadoctor.facts import Facts
 from cudadoctor.facts.toolchain import Compiler, Toolkit
-from cudadoctor.recipes.conda import conda_environment, without_client
-from cudadoctor.recipes.systems import add_flags, install, manager
+from cudadoctor.recipes import packages
+from cudadoctor.recipes.conda import conda_client, conda_environment, without_client
 from cudadoctor.steps import Fix, Link, Packages, Run, SetVariable, Step, Tell, advice, fix
 from cudadoctor.support.places import data_folder
 from cudadoctor.support.versions import dotted, version
@@ -18,10 +18,24 @@ OLDEST_USEFUL_GCC = 7
 STUDIOS = {2017: 1919, 2019: 1929, 2022: 1949}  # the last _MSC_VER of each
 
 
-def supported(facts: Facts, toolkit: Toolkit) -> Fix:
+def use_supported(facts: Facts, toolkit: Toolkit) -> Fix:
     usable = [other for other in facts.toolchain.others if other.family and compiles_with(toolkit, other)]
     best = max(usable, key=lambda other: (other.family == "gcc", other.version), default=None)
-    return {"macos": on_macos, "windows": on_windows}.get(facts.system.platform, on_linux)(facts, toolkit, best)
+    if facts.system.platform == "macos":
+        return on_macos(facts, toolkit, best)
+    if facts.system.platform == "windows":
+        return on_windows(facts, toolkit, best)
+    return on_linux(facts, toolkit, best)
+
+
+def as_system_headers(toolkit: Toolkit) -> Fix:
+    flags = add_flags("NVCC_APPEND_FLAGS", "-isystem", toolkit.include)
+    return fix("Pass the toolkit's headers as system headers.", flags)
+
+
+def add_flags(variable: str, *flags: str) -> SetVariable:
+    """nvcc splits its variables at spaces, except inside double quotes."""
+    return SetVariable(variable, " ".join(f'"{flag}"' if " " in flag else flag for flag in flags), "flag")
 
 
 def on_macos(facts: Facts, toolkit: Toolkit, best: Compiler | None) -> Fix:
@@ -52,47 +66,65 @@ def on_windows(facts: Facts, toolkit: Toolkit, best: Compiler | None) -> Fix:
     return fix(f"Have nvcc and CMake use {best}.", *select(facts, toolkit, best.path))
 
 
+def takes_gcc(toolkit: Toolkit, major: int) -> bool:
+    return compiles_with(toolkit, Compiler("", "gcc", (major,), libstdcxx=(major, 99)))
+
+
 def on_linux(facts: Facts, toolkit: Toolkit, best: Compiler | None) -> Fix:
-    chain, system = facts.toolchain, facts.system
-
-    def works(major: int) -> bool:
-        return compiles_with(toolkit, Compiler("", "gcc", (major,), libstdcxx=(major, 99)))
-
-    current = chain.compiler
-    if current and current.family == "gcc" and works(current.version[0]) and not chain.chosen_by and manager(system):
-        package = f"g++-{current.version[0]}" + " g++" * (not chain.links)
-        step = install(system, "g++", apt=package, dnf="gcc-c++", zypper="gcc-c++", pacman="gcc")
-        return fix(f"Install the C++ part of gcc {current.version[0]}.", step)
-
+    chain, system, current = facts.toolchain, facts.system, facts.toolchain.compiler
+    is_default = bool(manager(system)) and not chain.chosen_by
+    if is_default and current and current.family == "gcc" and takes_gcc(toolkit, current.version[0]):
+        return add_cxx_part(facts, current.version[0])
     if best:
         return fix(f"Have nvcc and CMake use {best}, as -ccbin would.", *select(facts, toolkit, best.path))
+    if is_default and not (current or chain.refusal or chain.offered):
+        return fix("Install g++.", packages.install(system, "cxx", "g++"))
+    return second_gcc(facts, toolkit)
 
-    if not current and not chain.refusal and not chain.chosen_by and not chain.offered and manager(system):
-        return fix("Install g++.", install(system, "g++", apt="g++", dnf="gcc-c++", zypper="gcc-c++", pacman="gcc"))
 
+def add_cxx_part(facts: Facts, major: int) -> Fix:
+    system = facts.system
+    names = package_names(system, "cxx_version", major=major)
+    if not names or not facts.toolchain.links:
+        names += package_names(system, "cxx")
+    step = Packages(manager(system), names) if names else Tell("Install g++.")
+    return fix(f"Install the C++ part of gcc {major}.", step)
+
+
+def second_gcc(facts: Facts, toolkit: Toolkit) -> Fix:
+    """From the distribution where it has one and root is at hand, and otherwise from conda-forge."""
+    system, offered = facts.system, facts.toolchain.offered
     newest = toolkit.limits.get("gcc", (0, 0))[1]
-    majors = [major for major in range(newest, min(newest, OLDEST_USEFUL_GCC) - 1, -1) if works(major)]
+    majors = [major for major in range(newest, min(newest, OLDEST_USEFUL_GCC) - 1, -1) if takes_gcc(toolkit, major)]
     if not majors:
         return advice(f"Install a host compiler that {toolkit} supports, and pass it to nvcc with -ccbin.")
-    packaged = [major for major in majors if major in chain.offered]
-    name, platform = f"gcc-{majors[0]}", f"linux-{'64' if system.machine == 'x86_64' else system.machine}"
+    packaged = [major for major in majors if major in offered]
+    major = (packaged or majors)[0]
+    names = package_names(system, "cxx_version", major=major) if packaged or not offered else ()
+    prefers_system = names and system.can_be_root and (packaged or not conda_client(system))
+    conda_can_serve = toolkit.include != "/usr/include"  # its compilers do not look there
+    if conda_can_serve and not prefers_system and (repair := from_conda(facts, toolkit, majors[0])):
+        other_way = f"A system g++-{major}, passed to nvcc with -ccbin, does as well."
+        return repair._replace(summary=f"{repair.summary} {other_way}")
+    if names:
+        choose = select(facts, toolkit, f"/usr/bin/g++-{major}")
+        return fix(f"Install g++-{major} beside the default compiler.", Packages(manager(system), names), *choose)
+    step = f"Install g++ {majors[0]} beside the default compiler"
+    return advice(f"{step}, or install micromamba so that cudadoctor can." if conda_can_serve else f"{step}.")
+
+
+def from_conda(facts: Facts, toolkit: Toolkit, major: int) -> Fix | None:
+    system, name = facts.system, f"gcc-{major}"
+    platform = "linux-64" if system.machine == "x86_64" else f"linux-{system.machine}"
     # conda's compilers bring their own glibc headers, which must be no newer than the glibc that programs will run on
     glibc = "2.28" if system.glibc >= version("2.28") else "2.17"
-    packages = f"gxx_impl_{platform}={majors[0]}", f"sysroot_{platform}={glibc}"
+    specifications = f"gxx_impl_{platform}={major}", f"sysroot_{platform}={glibc}"
+    create = conda_environment(system, name, *specifications)
+    steps = [create] if create else without_client(system, name, *specifications)
+    if not steps:
+        return None
     path = os.path.join(data_folder(system.home, system.env), name, "bin", f"{system.machine}-conda-linux-gnu-g++")
-    summary = f"Install gcc {majors[0]} from conda-forge, for CUDA alone."
-    summary += f" A system g++-{(packaged or majors)[0]}, passed to nvcc with -ccbin, does as well."
-    conda, apart = conda_environment(system, name, *packages), toolkit.include != "/usr/include"
-    rootless: Sequence[Step] = ([conda] if conda else without_client(system, name, *packages)) * apart
-    from_apt = manager(system) == "apt" and (packaged or not chain.offered)
-    if rootless and not (from_apt and (packaged or not conda) and (system.root or "sudo" in system.programs)):
-        return fix(summary, *rootless, *select(facts, toolkit, path))
-    if from_apt:
-        major = (packaged or majors)[0]
-        steps = Packages("apt", (f"g++-{major}",)), *select(facts, toolkit, f"/usr/bin/g++-{major}")
-        return fix(f"Install g++-{major} beside the default compiler.", *steps)
-    other_way = ", or install micromamba so that cudadoctor can" * apart
-    return advice(f"Install g++ {majors[0]} beside the default compiler{other_way}.")
+    return fix(f"Install gcc {major} from conda-forge, for CUDA alone.", *steps, *select(facts, toolkit, path))
 
 
 def select(facts: Facts, toolkit: Toolkit, path: str) -> list[Step]:

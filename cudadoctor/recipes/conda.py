@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
-from importlib.machinery import PathFinder
 from shlex import quote
 
 from cudadoctor.facts.system import System
@@ -24,21 +22,28 @@ asyncio.run(create(prefix, channel, specs))
 """
 
 
-def has_pip() -> bool:
-    return PathFinder.find_spec("pip") is not None
+def can_fetch_wheels(system: System) -> bool:
+    return system.interpreter.has_pip or "uv" in system.programs
+
+
+def conda_client(system: System) -> str:
+    return next((system.programs[name] for name in ("micromamba", "mamba", "conda") if name in system.programs), "")
 
 
 def wheels_in(system: System, name: str, requirement: str) -> Packages:
     """In a folder of their own, with the pip or uv at hand."""
-    prefix, options = os.path.join(data_folder(system.home, system.env), name), ("--only-binary", ":all:", "--upgrade")
     return Packages(
-        "pip" if has_pip() else "uv", (requirement,), program=sys.executable, prefix=prefix, options=options
+        "pip" if system.interpreter.has_pip else "uv",
+        (requirement,),
+        program=system.interpreter.path,
+        prefix=os.path.join(data_folder(system.home, system.env), name),
+        options=("--only-binary", ":all:", "--upgrade"),
     )
 
 
 def conda_environment(system: System, name: str, *packages: str) -> Packages | None:
     """Nothing when the machine has no conda client."""
-    program = next((system.programs[name] for name in ("micromamba", "mamba", "conda") if name in system.programs), "")
+    program = conda_client(system)
     prefix = os.path.join(data_folder(system.home, system.env), name)
     return Packages("conda", packages, program=program, prefix=prefix, options=CHANNEL) if program else None
 
@@ -47,7 +52,7 @@ def without_client(system: System, name: str, *packages: str) -> list[Step]:
     """The same environment, made by a stand-in for `conda create`. Nothing when there is no pip or uv to fetch it."""
     wheel = wheels_in(system, f"{name}-installer", RATTLER)
     program = os.path.join(wheel.prefix, "conda")
-    script = f'#!/bin/sh\nexec {quote(sys.executable)} -I -c {quote(CLIENT)} "$0" "$@"\n'
+    script = f'#!/bin/sh\nexec {quote(system.interpreter.path)} -I -c {quote(CLIENT)} "$0" "$@"\n'
     create = conda_environment(system._replace(programs={"conda": program}), name, *packages)
-    usable = (has_pip() or "uv" in system.programs) and system.glibc and system.machine in ("x86_64", "aarch64")
+    usable = can_fetch_wheels(system) and system.glibc and system.machine in ("x86_64", "aarch64")
     return [wheel, WriteFile(program, script, mode=0o755), create] if usable and create else []

@@ -1,29 +1,24 @@
-"""A driver that fits the GPUs: its branch, its module's flavour, and what belongs beside it."""
+"""A driver that fits the GPUs: its branch and its module's flavour."""
 
 from __future__ import annotations
 
 import re
 from typing import NamedTuple
 
-from cudadoctor.compat.drivers import driver_level, driver_runs, driver_version, first_branch
+from cudadoctor.compat.distributions import manager, package_names
+from cudadoctor.compat.drivers import driver_level, driver_runs, driver_version, first_branch, why_no_driver_here
 from cudadoctor.compat.gpus import family
 from cudadoctor.facts import Facts
-from cudadoctor.recipes import repository
+from cudadoctor.facts.driver import Module
 from cudadoctor.recipes.catalogue import Catalogue, Impossible, Order
-from cudadoctor.recipes.driver_packages import Need, Route, routes
-from cudadoctor.recipes.systems import manager
-from cudadoctor.steps import REBOOT, Fix, Packages, Run, Step, Tell, advice, fix
+from cudadoctor.recipes.driver_extras import START_FABRIC, container_toolkit, fabric_manager, fabric_package
+from cudadoctor.recipes.driver_packages import FIRST_OPEN, Requirement, Route, routes
+from cudadoctor.recipes.kernel import dkms_key
+from cudadoctor.steps import REBOOT, Fix, Packages, Tell, advice, fix
 from cudadoctor.support.tables import table
 from cudadoctor.support.versions import Version, version
 
-FIRST_OPEN = 515
 UNBOUNDED = 9999
-START_FABRIC = Run(
-    ("systemctl", "enable", "nvidia-fabricmanager"),
-    root=True,
-    driver=True,
-    undo=("systemctl", "disable", "nvidia-fabricmanager"),
-)
 
 
 class Planned(NamedTuple):
@@ -32,21 +27,8 @@ class Planned(NamedTuple):
     fix: Fix
 
 
-def elsewhere(facts: Facts) -> str:
-    """Why no driver is installed on this system, if none may be."""
-    system = facts.system
-    if system.container:
-        return "A container uses its host's driver: install or update it there."
-    return {
-        "wsl": "WSL uses the Windows driver: install or update it in Windows, from https://www.nvidia.com/drivers.",
-        "windows": "Install the driver from https://www.nvidia.com/drivers.",
-        "jetson": "A Jetson's driver comes with JetPack.",
-        "macos": "macOS has no current NVIDIA driver.",
-    }.get(system.platform, "" if facts.hardware.cards else "There is no NVIDIA GPU here, so no driver is needed.")
-
-
-def is_ours(facts: Facts) -> bool:
-    return not elsewhere(facts)
+def is_installable(facts: Facts) -> bool:
+    return not why_no_driver_here(facts)
 
 
 def level_of(branch: int) -> Version:
@@ -56,7 +38,7 @@ def level_of(branch: int) -> Version:
     return max(served, default=())
 
 
-def need_of(facts: Facts, release: Version = ()) -> Need:
+def requirement_of(facts: Facts, release: Version = ()) -> Requirement:
     families = [family(card) for card in facts.hardware.cards]
     first = max(found.first_branch for found in families)
     last = min(found.last_branch or UNBOUNDED for found in families)
@@ -65,10 +47,12 @@ def need_of(facts: Facts, release: Version = ()) -> Need:
         names = " and ".join(sorted({found.name for found in families}))
         raise Impossible(f"No one driver serves both {names} GPUs. Move one kind to another machine.")
     wanted = first_branch((*release, 0)[:2]) if release else 0
-    return Need(max(first, wanted if wanted <= last else 0), last, "proprietary" not in flavours, "open" in flavours)
+    return Requirement(
+        max(first, wanted if wanted <= last else 0), last, "proprietary" not in flavours, "open" in flavours
+    )
 
 
-def suits(facts: Facts) -> bool:
+def serves_gpus(facts: Facts) -> bool:
     """A driver is installed, and its branch and flavour serve the GPUs."""
     branch, module = version(driver_version(facts))[:1], facts.kernel.loaded or facts.kernel.on_disk
     if facts.cuda.starts and len(facts.cuda.gpus) >= len(facts.hardware.cards):
@@ -91,14 +75,15 @@ def expected_branch(facts: Facts, catalogue: Catalogue) -> int:
 
 
 def best_route(facts: Facts, catalogue: Catalogue) -> Route:
-    need, wants = need_of(facts, catalogue.order.release), facts.wants
+    need, wants = requirement_of(facts, catalogue.order.release), facts.wants
     for route in routes(facts, catalogue, need):
         if need.first <= route.branch <= need.last and wants.allows_driver(route.branch):
             return route
     span = f"branch {need.last}" if need.last < UNBOUNDED else f"branch {max(need.first, FIRST_OPEN)} or later"
-    span += f", within {wants.driver}" * bool(wants.driver)
+    if wants.driver:
+        span += f", within {wants.driver}"
     where = "https://www.nvidia.com/drivers"
-    if manager(facts.system) == "pacman" and need.last == 580:
+    if "arch" in facts.system.distros and need.last == 580:
         where = "the AUR (nvidia-580xx-dkms and nvidia-580xx-utils)"
     elif "opensuse-leap" in facts.system.distros:
         where = f"the repository https://download.nvidia.com/opensuse/leap/{facts.system.release}/"
@@ -119,7 +104,7 @@ def replacement(facts: Facts, catalogue: Catalogue) -> Planned:
     if facts.hardware.switches:
         steps += [fabric_package(facts, route.branch, "", route.own_repository), START_FABRIC]
     if kernel.signatures_enforced and not route.signed:
-        key = "/var/lib/shim-signed/mok/MOK.der" if "ubuntu" in facts.system.distros else "/var/lib/dkms/mok.pub"
+        key = dkms_key(facts.system)
         enrol = f"Secure Boot is on: run `sudo mokutil --import {key}`, and choose Enroll MOK as the machine boots."
         steps.append(Tell(enrol, then="reboot"))
     names = " and ".join(sorted({family(card).name for card in facts.hardware.cards}))
@@ -128,26 +113,42 @@ def replacement(facts: Facts, catalogue: Catalogue) -> Planned:
     return Planned(route.branch, route.own_repository, fix(summary, *steps, REBOOT))
 
 
-def fitting(facts: Facts) -> Fix:
+def install_compatible(facts: Facts) -> Fix:
+    """The branch and flavour that the GPUs need, in place of any other."""
+    if why := why_no_driver_here(facts):
+        return advice(why)
     try:
-        return advice(why) if (why := elsewhere(facts)) else replacement(facts, Catalogue(facts.system, Order())).fix
+        return replacement(facts, Catalogue(facts.system, Order())).fix
     except Impossible as refusal:
         return advice(str(refusal))
+
+
+def add_libcuda(facts: Facts, module: Module) -> Fix:
+    """Distributions package it apart from the module, and the rest of the driver can stay."""
+    system, installed = facts.system, facts.kernel.packages
+    branches = re.findall(rf"-{module.version[:3]}(?:-server)?", " ".join(installed))
+    names = package_names(system, "libcuda_akmods") if "akmods" in system.programs else ()
+    names = names or package_names(system, "libcuda", branch=max(branches, default=""))
+    if not names or facts.kernel.runfile:
+        return advice(f"Install driver {module.version} again, from where it came, with its libcuda.")
+    if names[0] in installed:
+        return advice(f"Reinstall the package {names[0]}, whose libcuda.so.1 is gone, and run `sudo ldconfig`.")
+    return fix(f"Install {names[0]}, which has libcuda.so.1.", Packages(manager(system), names, driver=True))
 
 
 def planned(facts: Facts, catalogue: Catalogue) -> Planned | None:
     """For `install --driver`. A driver that serves the GPUs, the project and the release asked for is left in peace."""
     release, branch = catalogue.order.release, version(driver_version(facts))[:1]
-    if not is_ours(facts):
+    if not is_installable(facts):
         return None
     allowed = not branch or facts.wants.allows_driver(branch[0])
-    if suits(facts) and allowed and (not release or driver_runs(driver_level(facts), (*release, 0)[:2])):
+    if serves_gpus(facts) and allowed and (not release or driver_runs(driver_level(facts), (*release, 0)[:2])):
         return None
     return replacement(facts, catalogue)
 
 
 def with_companions(facts: Facts, catalogue: Catalogue, coming: Planned | None) -> Fix:
-    if why := elsewhere(facts):
+    if why := why_no_driver_here(facts):
         return fix(why)
     base = coming.fix if coming else fix(f"Keep driver {driver_version(facts)}.")
     programs, steps = facts.system.programs, [*base.steps]
@@ -156,44 +157,3 @@ def with_companions(facts: Facts, catalogue: Catalogue, coming: Planned | None) 
     if "docker" in programs and "nvidia-ctk" not in programs:
         steps += [step for step in container_toolkit(facts, catalogue) if step not in steps]
     return fix(base.summary, *steps)
-
-
-def fabric_package(facts: Facts, branch: int, exact: str, own_repository: bool) -> Step:
-    """Without an exact version it is the branch's newest, like the driver that comes with it."""
-    if manager(facts.system) == "apt":
-        name = "nvidia-fabricmanager" + f"-{branch}" * (branch < 580 or not own_repository)
-        return Packages("apt", (name + f"={exact}*" * bool(exact),), driver=True)
-    name = "nvidia-fabricmanager" if branch >= 580 else "nvidia-fabric-manager"
-    return Packages(manager(facts.system), (f"{name}-{exact or f'{branch}.*'}",), driver=True)
-
-
-def fabric_manager(facts: Facts, catalogue: Catalogue | None = None) -> Fix:
-    try:
-        catalogue, exact = catalogue or Catalogue(facts.system, Order()), driver_version(facts)
-    except Impossible as refusal:
-        return advice(str(refusal))
-    if elsewhere(facts) or not exact or not catalogue.repository or manager(facts.system) == "zypper":
-        return advice(
-            f"On the host, install nvidia-fabricmanager at exactly the driver's version {exact}".strip() + "."
-        )
-    ubuntus = any(re.fullmatch(r"nvidia-(utils|driver)-\d+-server.*", name) for name in facts.kernel.packages)
-    source = [] if ubuntus else repository.network(facts, catalogue)
-    package = fabric_package(facts, version(exact)[0], exact, not ubuntus)
-    return fix(f"Install the fabric manager {exact}.", *source, package)
-
-
-def container_toolkit(facts: Facts, catalogue: Catalogue) -> list[Step]:
-    """Restarting Docker stops its containers, so that is left to the person."""
-    system, own = facts.system, catalogue.table["containers"]
-    if manager(system) != "pacman" and not catalogue.repository:
-        return [Tell("For GPUs in Docker, install nvidia-container-toolkit.")]
-    source = [] if manager(system) == "pacman" else repository.network(facts, catalogue)
-    if not catalogue.row.get("containers", True):
-        url, key = f"{own['base']}/stable/deb/$(ARCH)", f"{own['base']}/gpgkey"
-        source = repository.apt_source(catalogue, "nvidia-container-toolkit", url, key, own["fingerprint"])
-    return [
-        *source,
-        Packages(manager(system), ("nvidia-container-toolkit",)),
-        Run(("nvidia-ctk", "runtime", "configure", "--runtime=docker"), root=True),
-        Tell("When no container is running, restart Docker: sudo systemctl restart docker"),
-    ]

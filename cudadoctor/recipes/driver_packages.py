@@ -6,16 +6,18 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from cudadoctor.compat.distributions import manager, package_names
 from cudadoctor.compat.drivers import driver_version
 from cudadoctor.facts import Facts
 from cudadoctor.recipes import repository
 from cudadoctor.recipes.catalogue import Catalogue
-from cudadoctor.recipes.systems import manager
 from cudadoctor.steps import Packages, Run, Step, Tell
 from cudadoctor.support.versions import version
 
+FIRST_OPEN = 515
 
-class Need(NamedTuple):
+
+class Requirement(NamedTuple):
     """What the GPUs allow."""
 
     first: int
@@ -32,7 +34,7 @@ class Route(NamedTuple):
     signed: bool = False  # for Secure Boot, with no key to enrol
 
 
-def routes(facts: Facts, catalogue: Catalogue, need: Need) -> Iterator[Route]:
+def routes(facts: Facts, catalogue: Catalogue, need: Requirement) -> Iterator[Route]:
     """NVIDIA's repository comes first because it can lock a branch, unless only Ubuntu's signed modules will load."""
     system = facts.system
     ubuntus = [*from_ubuntu(facts, catalogue, need)] if "ubuntu" in system.distros else []
@@ -47,11 +49,10 @@ def routes(facts: Facts, catalogue: Catalogue, need: Need) -> Iterator[Route]:
             yield Route(branch, need.open, with_dnf(facts, catalogue, branch, need.open), own_repository=True)
     yield from ubuntus
     yield from from_debian(facts, catalogue, need)
-    if manager(system) == "pacman" and need.open:
-        flavour = next((f"-{name}" for name in ("lts", "zen", "hardened") if name in system.kernel), "")
-        names = (f"linux{flavour}-headers", "nvidia-open-dkms", "nvidia-utils")
+    if need.open and (own := package_names(system, "own_open_driver")):  # it follows the newest branch
+        names = (*package_names(system, "kernel_headers"), *own)
         gone = tuple(name for name in facts.kernel.packages if name not in names)
-        step = Packages("pacman", names, gone, driver=True)
+        step = Packages(manager(system), names, gone, driver=True)
         yield Route(max(catalogue.table["driver"]["branches"]), True, [step])
 
 
@@ -63,18 +64,21 @@ def displaced(facts: Facts, branch: int, is_open: bool) -> tuple[str, ...]:
     def stale(name: str) -> bool:
         named = re.search(r"-(\d{3})(?!\d)", name)
         flavoured = re.search(r"dkms|kmod|modules|^nvidia-(driver-\d|open)|^cuda-drivers", name)
-        return bool(named and int(named[1]) != branch) or bool(
-            other_flavour and flavoured and ("open" in name) != is_open
-        )
+        if named and int(named[1]) != branch:
+            return True
+        return other_flavour and bool(flavoured) and ("open" in name) != is_open
 
     return tuple(filter(stale, facts.kernel.packages))
 
 
-def apt_headers(facts: Facts) -> Packages:
+def apt_headers(facts: Facts) -> list[Step]:
     """Debian's meta package brings the headers of later kernels too; Ubuntu's kernels bring their own."""
-    kernel = facts.system.kernel
-    flavour = re.search(r"-((?:cloud-|rt-)?a(?:md|rm)64)$", kernel)
-    return Packages("apt", (f"linux-headers-{kernel}", *([f"linux-headers-{flavour[1]}"] if flavour else [])))
+    if facts.kernel.has_headers:
+        return []
+    names = package_names(facts.system, "kernel_headers")
+    if flavour := re.search(r"-((?:cloud-|rt-)?a(?:md|rm)64)$", facts.system.kernel):
+        names += (f"linux-headers-{flavour[1]}",)
+    return [Packages("apt", names)]
 
 
 def with_apt(facts: Facts, catalogue: Catalogue, branch: int, is_open: bool) -> list[Step]:
@@ -82,20 +86,15 @@ def with_apt(facts: Facts, catalogue: Catalogue, branch: int, is_open: bool) -> 
     name = "nvidia-open" if is_open else f"cuda-drivers-{branch}"
     gone = displaced(facts, branch, is_open)
     locks = tuple(old for old in gone if "pinning" in old)
-    older = (branch,) < version(driver_version(facts))[:1]
+    others = tuple(old for old in gone if old not in locks)
+    is_older = (branch,) < version(driver_version(facts))[:1]
     return [
         *repository.debian_components(facts, "contrib"),
         *(step for step in repository.network(facts, catalogue) if step != repository.GUARD),
         repository.NO_GUARD,
-        *[apt_headers(facts)] * (not facts.kernel.has_headers),
+        *apt_headers(facts),
         Packages("apt", (f"nvidia-driver-pinning-{branch}",), locks, driver=True),
-        Packages(
-            "apt",
-            (name,),
-            tuple(old for old in gone if old not in locks),
-            True,
-            options=("--allow-downgrades",) * older,
-        ),
+        Packages("apt", (name,), others, driver=True, options=("--allow-downgrades",) if is_older else ()),
     ]
 
 
@@ -109,40 +108,52 @@ def with_dnf(facts: Facts, catalogue: Catalogue, branch: int, is_open: bool) -> 
     if name.startswith("rhel"):  # DKMS is in EPEL
         rebuilt = system.distros[0] in ("rocky", "almalinux", "centos")
         steps.append(Packages("dnf", ("epel-release",)) if rebuilt else Tell("DKMS needs the EPEL repository."))
-    steps.append(Packages("dnf", (f"kernel-devel-{system.kernel}", "kernel-headers")))
+    steps.append(Packages("dnf", (*package_names(system, "kernel_headers"), "kernel-headers")))
     packages: tuple[str, ...] = ("nvidia-open",) if is_open else ("cuda-drivers",)
     if "streams" in catalogue.row:
         reset, stream = ("module", "reset", "nvidia-driver"), f"nvidia-driver:{branch}-{'open' if is_open else 'dkms'}"
-        steps += [*[dnf(*reset)] * bool(facts.kernel.packages), dnf("module", "enable", stream, undo=reset)]
+        if facts.kernel.packages:
+            steps.append(dnf(*reset))
+        steps.append(dnf("module", "enable", stream, undo=reset))
     else:
         pattern = f"*nvidia*{branch}*"
-        steps += [Packages("dnf", ("python3-dnf-plugin-versionlock",))] * name.startswith("rhel")
+        if name.startswith("rhel"):
+            steps.append(Packages("dnf", ("python3-dnf-plugin-versionlock",)))
         steps.append(dnf("versionlock", "add", pattern, undo=("versionlock", "delete", pattern)))
         packages = packages if is_open else ("kmod-nvidia-latest-dkms", "nvidia-driver", "nvidia-driver-cuda")
-    return [*steps, Packages("dnf", packages, driver=True, options=("--allowerasing",) * bool(facts.kernel.packages))]
+    options = ("--allowerasing",) if facts.kernel.packages else ()
+    return [*steps, Packages("dnf", packages, driver=True, options=options)]
 
 
-def from_ubuntu(facts: Facts, catalogue: Catalogue, need: Need) -> Iterator[Route]:
+def from_ubuntu(facts: Facts, catalogue: Catalogue, need: Requirement) -> Iterator[Route]:
     """ubuntu-drivers picks the signed modules that match the kernel, and the package that keeps them coming."""
     branch = min(catalogue.table["driver"]["ubuntu"], need.last)
     if facts.system.codename in ("bionic", "focal") and branch > 470:  # their archives stopped before that branch
         branch = 470 if need.first <= 470 else 0
     if not branch:
         return
-    is_open, server = need.open and branch >= 515, bool(facts.hardware.switches)
-    name = f"nvidia:{branch}{'-server' * server}{'-open' * is_open}"
-    tool = [Packages("apt", ("ubuntu-drivers-common",))] * ("ubuntu-drivers" not in facts.system.programs)
-    steps: list[Step] = [*tool, Packages("ubuntu-drivers", (name,), driver=True, options=("--gpgpu",) * server)]
-    steps += [Packages("apt", (f"nvidia-utils-{branch}-server",), driver=True)] * server
+    is_open = need.open and branch >= FIRST_OPEN
+    flavour = "-open" if is_open else ""
+    steps: list[Step] = []
+    if "ubuntu-drivers" not in facts.system.programs:
+        steps.append(Packages("apt", ("ubuntu-drivers-common",)))
+    if facts.hardware.switches:
+        server = f"nvidia:{branch}-server{flavour}"
+        steps.append(Packages("ubuntu-drivers", (server,), driver=True, options=("--gpgpu",)))
+        steps.append(Packages("apt", (f"nvidia-utils-{branch}-server",), driver=True))
+    else:
+        steps.append(Packages("ubuntu-drivers", (f"nvidia:{branch}{flavour}",), driver=True))
     yield Route(branch, is_open, steps, signed=True)
 
 
-def from_debian(facts: Facts, catalogue: Catalogue, need: Need) -> Iterator[Route]:
+def from_debian(facts: Facts, catalogue: Catalogue, need: Requirement) -> Iterator[Route]:
     """Debian's branch stays the same for the life of a release."""
-    for name, branch in catalogue.table["driver"].get(facts.system.codename, {}).items() if not need.only_open else ():
+    if need.only_open:
+        return
+    for name, branch in catalogue.table["driver"].get(facts.system.codename, {}).items():
         steps: list[Step] = [
             *repository.debian_components(facts, "contrib", "non-free", "non-free-firmware"),
-            *[apt_headers(facts)] * (not facts.kernel.has_headers),
+            *apt_headers(facts),
             Packages("apt", (name,), displaced(facts, branch, False), driver=True),
         ]
         yield Route(branch, False, steps)

@@ -41,7 +41,7 @@ ExecStart={SCRIPT_PATH}
 
 def at_every_boot(facts: Facts) -> Fix:
     present = {node.path for node in facts.kernel.nodes}
-    made = [path for path in ("/dev/nvidia-uvm", "/dev/nvidia-uvm-tools") if "/dev/nvidia-uvm" not in present]
+    made = () if "/dev/nvidia-uvm" in present else ("/dev/nvidia-uvm", "/dev/nvidia-uvm-tools")
     boot: list[Step] = [
         WriteFile(UNIT_PATH, UNIT, root=True),
         Link("/etc/systemd/system/multi-user.target.wants/nvidia-uvm-nodes.service", UNIT_PATH, root=True),

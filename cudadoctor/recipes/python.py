@@ -6,14 +6,13 @@ import os
 from collections.abc import Sequence
 from shlex import quote
 
-from cudadoctor import recipes
 from cudadoctor.compat.drivers import driver_level, driver_runs
 from cudadoctor.compat.frameworks import providers
 from cudadoctor.compat.gpus import code_runs, gpus
 from cudadoctor.compat.toolkits import release_architectures
 from cudadoctor.facts import Facts
 from cudadoctor.facts.python import TITLES, Framework
-from cudadoctor.recipes import python_torch
+from cudadoctor.recipes import driver, python_torch
 from cudadoctor.steps import Fix, Packages, Run, Step, Tell, advice, fix
 from cudadoctor.support.places import data_folder
 from cudadoctor.support.tables import table
@@ -56,7 +55,7 @@ def fitting(facts: Facts, framework: Framework, other: bool = False) -> Fix:
     if found := build(facts, framework, driver_level(facts), other=other):
         return found
     if build(facts, framework, (), other=other):
-        return Fix(f"No {title} for this GPU runs on this driver: update it.", recipes.install_driver(facts).steps)
+        return Fix(f"No {title} for this GPU runs on this driver: update it.", driver.install_compatible(facts).steps)
     hint = "Hide the odd GPU with CUDA_VISIBLE_DEVICES, or build" if len(gpus(facts)) > 1 else "Build"
     return advice(
         f"No known {title} wheel suits this GPU and Python {dotted(facts.python.version)}. {hint} from source."

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import re
 
+from cudadoctor.compat.distributions import manager, system_managers
 from cudadoctor.facts import Facts
 from cudadoctor.recipes.catalogue import Catalogue, Impossible, Installer, Order
-from cudadoctor.recipes.systems import manager
 from cudadoctor.steps import CheckKey, Copy, Download, EditLine, Fix, Packages, Step, WriteFile, advice, fix
 
 PIN = "/etc/apt/preferences.d/cuda-repository-pin-600"
@@ -27,7 +27,9 @@ Pin: release l=NVIDIA CUDA
 Pin-Priority: 50
 """
 GUARD = WriteFile(GUARD_PATH, GUARD_TEXT, root=True)
-NO_GUARD = WriteFile(GUARD_PATH, "# The driver comes from NVIDIA's repository, so nothing is held back.\n", True, True)
+NO_GUARD = WriteFile(
+    GUARD_PATH, "# The driver comes from NVIDIA's repository, so nothing is held back.\n", root=True, driver=True
+)
 OLD_KEY = "7fa2af80"
 
 
@@ -79,10 +81,12 @@ def rpm_source(facts: Facts, catalogue: Catalogue, key: str) -> list[Step]:
     """A priority number above the default keeps other repositories' driver packages in place."""
     name, file = f"cuda-{catalogue.repository}", catalogue.cached(f"{key}.pub")
     keyring = f"/etc/pki/rpm-gpg/RPM-GPG-KEY-{name}"
-    folder = "/etc/zypp/repos.d" if manager(facts.system) == "zypper" else "/etc/yum.repos.d"
+    folder = system_managers()[manager(facts.system)]["repository"]
     section = f"{name}-{catalogue.arch}"
     settings = {"name": section, "baseurl": catalogue.url, "enabled": 1, "gpgcheck": 1, "gpgkey": f"file://{keyring}"}
-    settings |= {"priority": 100} | ({"autorefresh": 1} if "zypp" in folder else {})
+    settings["priority"] = 100
+    if manager(facts.system) == "zypper":
+        settings["autorefresh"] = 1
     text = f"[{section}]\n" + "".join(f"{setting}={value}\n" for setting, value in settings.items())
     return [
         Download(f"{catalogue.url}/{key}.pub", file),
@@ -96,8 +100,11 @@ def rpm_source(facts: Facts, catalogue: Catalogue, key: str) -> list[Step]:
 def local(facts: Facts, catalogue: Catalogue, installer: Installer) -> list[Step]:
     """The deb unpacks a signed repository under /var. Up to 11.6 apt-key trusts its key, and later a keyring."""
     release, source, name = installer.release, installer.source, catalogue.local_name(installer.release)
+    steps: list[Step] = []
     if os.path.isabs(source):
-        deb, steps = source, list[Step]([WriteFile(PIN, PIN_WITHOUT_NETWORK, root=True)] * ("ubuntu" in name))
+        deb = source
+        if "ubuntu" in name:
+            steps = [WriteFile(PIN, PIN_WITHOUT_NETWORK, root=True)]
     else:
         deb = catalogue.cached(os.path.basename(source).removesuffix(".deb") + ".deb")
         steps = [*pin(catalogue, name), Download(source, deb, installer.checksum)]
@@ -113,10 +120,12 @@ def local(facts: Facts, catalogue: Catalogue, installer: Installer) -> list[Step
 
 def debian_components(facts: Facts, *needed: str) -> list[Step]:
     """Debian 12 moved firmware into a component of its own."""
+    if "ubuntu" in facts.system.distros:
+        return []
     if facts.system.codename in ("buster", "bullseye"):
         needed = tuple(name for name in needed if name != "non-free-firmware")
     steps: list[Step] = []
-    for line in () if "ubuntu" in facts.system.distros else facts.sources.debian:
+    for line in facts.sources.debian:
         listing, mark, remark = line.text.partition(" #")
         if absent := [name for name in needed if name not in listing.split()]:
             steps.append(EditLine(line.path, line.text, f"{listing} {' '.join(absent)}{mark}{remark}", root=True))

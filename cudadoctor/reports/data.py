@@ -37,7 +37,8 @@ def report_data(report: Report) -> dict[str, Any]:
         "status": report.status,
         "can": report.can,
         "areas": [area._asdict() for area in areas(report)],
-        "findings": [finding_data(finding) for finding in report.findings],
+        "findings": [finding_data(found) | {"counts": report.counts(found)} for found in report.findings],
+        "ignored": [finding_data(found) | {"counts": found in report.ignored_but_needed} for found in report.ignored],
     }
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from cudadoctor import __version__
-from cudadoctor.engine.summary import areas, details, machine_line
+from cudadoctor.engine.summary import areas, details, ignored_line, machine_line
 from cudadoctor.engine.verdict import Report
 
 ANSWERS = {True: "yes", False: "no", None: "unknown"}
@@ -45,6 +45,8 @@ def lines(report: Report) -> Iterator[str]:
         if finding.fix:
             yield from (f"Fix: {plain(finding.fix.summary)}", "")
             yield from block([step.show() for step in finding.fix.steps if step.show() != finding.fix.summary])
+    for found in report.ignored:
+        yield from (f"Ignored: {plain(ignored_line(report, found))}", "")
     yield from ("<details><summary>Details</summary>", "")
     yield from block([f"{name}: {value}" for name, value in details(report.facts) if value])
     yield "</details>"

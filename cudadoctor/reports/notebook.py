@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from html import escape
 
-from cudadoctor.engine.summary import areas, details, machine_line
+from cudadoctor.engine.summary import all_clear, areas, details, ignored_line, machine_line
 from cudadoctor.engine.verdict import Report
 from cudadoctor.reports.markdown import ANSWERS
 from cudadoctor.rule import Finding
@@ -23,11 +23,9 @@ def tag(name: str, inside: str, style: str = "") -> str:
 def prose(text: str) -> str:
     """`Commands` become code."""
     parts = escape(text).split("`")
-    return (
-        "".join(tag("code", part) if n % 2 else part for n, part in enumerate(parts))
-        if len(parts) % 2
-        else escape(text)
-    )
+    if len(parts) % 2 == 0:  # a backtick has no partner
+        return escape(text)
+    return "".join(tag("code", part) if index % 2 else part for index, part in enumerate(parts))
 
 
 def badge(text: str, state: str) -> str:
@@ -88,19 +86,32 @@ def render(report: Report) -> str:
         tag("div", " ".join(verdicts)),
         table([(badge(area.state, area.state), tag("b", area.name), escape(area.text)) for area in areas(report)]),
         *map(finding, report.findings),
-        tag("p", "Nothing is wrong.") * all(found.severity == "info" for found in report.findings),
-        tag("details", tag("summary", "Details") + facts),
+        *(tag("p", f"{badge('ignored', 'ignored')} {prose(ignored_line(report, found))}") for found in report.ignored),
     ]
+    if conclusion := all_clear(report):
+        parts.append(tag("p", conclusion))
+    parts.append(tag("details", tag("summary", "Details") + facts))
     # The classes keep MathJax from reading the text between two dollar signs as a formula.
     return f'<div class="tex2jax_ignore mathjax_ignore" style="max-width:60em">{"".join(parts)}</div>'
 
 
-def plain(report: Report) -> str:
+def as_text(report: Report) -> str:
     """For print(), and for a front end without HTML."""
     verdicts = ", ".join(f"{ability} {ANSWERS[can]}" for ability, can in report.can.items())
     lines = [f"cudadoctor: {report.status} ({verdicts})", *(f"{area.name}: {area.text}" for area in areas(report))]
     for found in report.findings:
-        lines.append(
-            f"{found.severity} {found.rule}: {found.message}" + (f" Fix: {found.fix.summary}" if found.fix else "")
-        )
+        line = f"{found.severity} {found.rule}: {found.message}"
+        lines.append(f"{line} Fix: {found.fix.summary}" if found.fix else line)
+    lines += [f"ignored {ignored_line(report, found)}" for found in report.ignored]
     return "\n".join(lines)
+
+
+class NotebookReport(Report):
+    """A report that shows itself."""
+
+    def __repr__(self) -> str:
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        """How Jupyter and Colab show it."""
+        return render(self)

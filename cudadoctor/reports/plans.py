@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
-from cudadoctor.changes import shells, startup
-from cudadoctor.changes.plan import FileChange, Plan
+from cudadoctor.changes.handlers.base import FileChange
+from cudadoctor.changes.plan import Plan
+from cudadoctor.host import files
 from cudadoctor.reports.data import SCHEMA, fix_data
 from cudadoctor.reports.terminal import Page, printable
-from cudadoctor.steps import SetVariable, Tell, needs_root
+from cudadoctor.steps import SetVariable, Tell, needs_root, of_kind
 
 
 def diff(path: str, change: FileChange, context: int = 2) -> list[str]:
@@ -20,15 +20,14 @@ def diff(path: str, change: FileChange, context: int = 2) -> list[str]:
 
 
 def needs(plan: Plan) -> list[str]:
+    due = {tell.then for tell in plan.reminders}
     wanted = {
         "root": any(map(needs_root, plan.steps)),
-        "new-shell": any(isinstance(step, SetVariable) for step in plan.steps),
-        **{
-            then: any(isinstance(step, Tell) and step.then == then for step in plan.steps)
-            for then in ("login", "reboot")
-        },
-        "person": any(isinstance(step, Tell) for step in plan.steps),
-        "driver": bool(plan.withheld),
+        "new-shell": of_kind(SetVariable, plan.steps),
+        "login": "login" in due,
+        "reboot": "reboot" in due,
+        "person": of_kind(Tell, plan.steps),
+        "driver": plan.withheld,
     }
     return [name for name, found in wanted.items() if found]
 
@@ -46,20 +45,34 @@ def plan_data(plan: Plan) -> dict[str, Any]:
     }
 
 
+def changed_lines(path: str, change: FileChange) -> tuple[str, ...]:
+    context = 0 if change.role == "start-up" else 2  # the lines around ours may hold secrets
+    rows = [row for row in diff(path, change, context)[2:] if not row.startswith("@")]
+    if change.role == "variables" and change.before is None:
+        return ("+(the function _cudadoctor)", *(row for row in rows if row.startswith("+_cudadoctor ")))
+    return tuple(rows)
+
+
+def file_heading(path: str, change: FileChange) -> str:
+    parts = [path]
+    if files.link_target(path):
+        parts.append(f"-> {files.real(path)}")
+    if change.before is None:
+        parts.append("(new)")
+    if change.root:
+        parts.append("(as root)")
+    return " ".join(parts)
+
+
 def show_plan(page: Page, plan: Plan) -> None:
     page.prose(plan.title, style="bold")
     page.line()
     for number, fix in enumerate([*plan.fixes, *plan.withheld], 1):
-        manual = all(isinstance(step, Tell) for step in fix.steps)
-        prefix = "Only with --driver: " if fix in plan.withheld else "For you to do: " * manual
-        page.fix(fix, f"{number}. ", prefix)
+        prefix = "" if fix.actions else "For you to do: "
+        page.fix(fix, f"{number}. ", "Only with --driver: " if fix in plan.withheld else prefix)
     alike: dict[tuple[str, ...], list[str]] = {}
     for path, change in plan.files.items():
-        rows = [row for row in diff(path, change, 0 if startup.MARK in change.after else 2)[2:] if row[0] != "@"]
-        if change.before is None and change.after.startswith(shells.HEADING):
-            rows = ["+(the function _cudadoctor)", *(row for row in rows if row.startswith("+_cudadoctor "))]
-        name = f"{path} -> {os.path.realpath(path)}" if os.path.islink(path) else path
-        alike.setdefault(tuple(rows), []).append(name + " (new)" * (change.before is None) + " (as root)" * change.root)
+        alike.setdefault(changed_lines(path, change), []).append(file_heading(path, change))
     for shared, paths in alike.items():
         page.line()
         page.prose(", ".join(paths), style="bold")

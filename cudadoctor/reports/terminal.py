@@ -10,18 +10,26 @@ from typing import TextIO, Union
 
 from rich.cells import cell_len
 
-from cudadoctor.engine.summary import areas, details, machine_line
+from cudadoctor.engine.summary import all_clear, areas, details, ignored_line, machine_line
 from cudadoctor.engine.verdict import Report
 from cudadoctor.rule import Finding
 from cudadoctor.steps import Fix, Packages, Tell, needs_root, touches_driver
 
 Part = Union[str, tuple[str, str]]  # text, or text and its style
-COLOURS = {"ok": "green", "error": "red", "warning": "yellow", "unknown": "yellow", "info": "cyan", "absent": "dim"}
-MARKS = {"ok": "✓+", "error": "✗x", "warning": "!!", "unknown": "??", "absent": "--"}  # in Unicode, and in ASCII
+COLOURS = {
+    "ok": "green",
+    "error": "red",
+    "warning": "yellow",
+    "unknown": "yellow",
+    "info": "cyan",
+    "absent": "dim",
+    "ignored": "dim",
+}
+# in Unicode, and in ASCII
+MARKS = {"ok": "✓+", "error": "✗x", "warning": "!!", "unknown": "??", "absent": "--", "ignored": "~~"}
 ANSWERS = {True: ("yes", "bold green"), False: ("no", "bold red"), None: ("unknown", "bold yellow")}
 WIDEST = 110
 MOST_STEPS = 6
-IN_WORDS = ("write ", "in ", "take ", "check ")  # how the steps start that are described, and are no command to paste
 
 
 def printable(text: str) -> str:
@@ -54,7 +62,8 @@ class Page:
         words = re.findall(r"""(?:'[^']*'|"(?:\\.|[^"])*"|\S)+""", printable(text))
         rows = list(wrapped(words, self.width - len(indent) - 4)) if self.sized else [printable(text)]
         for number, row in enumerate(rows):
-            self.line(indent, "  " * bool(number), (row + " \\" * (number + 1 < len(rows)), "cyan"))
+            continued = f"{row} \\" if number + 1 < len(rows) else row
+            self.line(indent, "  " if number else "", (continued, "cyan"))
 
     def fix(self, fix: Fix, label: str = "  Fix: ", prefix: str = "", brief: bool = False) -> None:
         self.prose(prefix + fix.summary, (label, "bold"))
@@ -66,14 +75,14 @@ class Page:
             )
         for step in steps:
             text = step.show()
-            if not isinstance(step, Tell) and not text.startswith(IN_WORDS):
+            if step.is_command:
                 self.command(text, indent)
             elif text != fix.summary:
-                self.prose("as root, " * needs_root(step) + text, indent)
+                self.prose(f"as root, {text}" if needs_root(step) else text, indent)
 
-    def finding(self, finding: Finding, brief: bool = True) -> None:
+    def finding(self, finding: Finding, brief: bool = True, remark: str = "") -> None:
         self.line()
-        self.line((finding.severity, f"bold {COLOURS[finding.severity]}"), " ", (finding.rule, "bold"))
+        self.line((finding.severity, f"bold {COLOURS[finding.severity]}"), " ", (finding.rule, "bold"), remark)
         self.prose(finding.message, "  ")
         for item in finding.evidence:
             self.prose(item, ("  - ", "dim"), style="dim")
@@ -124,11 +133,14 @@ def add_report(page: Page, report: Report, verbose: bool = False) -> None:
                 page.line((f"  {name}: ", "dim"), printable(value))
     for finding in report.findings:
         if verbose or finding.severity != "info":
-            page.finding(finding, brief=not verbose)
+            page.finding(finding, brief=not verbose, remark="" if report.counts(finding) else " (not needed here)")
     page.line()
     for finding in report.findings:
         if not verbose and finding.severity == "info":
             page.prose(finding.message, ("note ", COLOURS["info"]))
+    for finding in report.ignored:
+        colour = COLOURS["error" if finding in report.ignored_but_needed else "ignored"]
+        page.prose(ignored_line(report, finding), ("ignored ", colour))
 
 
 def show(report: Report, verbose: bool = False) -> None:
@@ -139,10 +151,11 @@ def show(report: Report, verbose: bool = False) -> None:
 
 
 def closing(report: Report) -> str:
-    fixes = [finding.fix for finding in report.findings if finding.fix and finding.severity != "info"]
-    if any(not isinstance(step, Tell) for fix in fixes for step in fix.steps):
-        driver = " --driver" * any(touches_driver(step) for fix in fixes for step in fix.steps)
-        return f"Next: `cudadoctor fix` shows the plan, and adding --apply{driver} runs it."
-    if any(finding.severity != "info" for finding in report.findings):
-        return "`cudadoctor explain RULE` says more about a finding."
-    return "Nothing is wrong."
+    if conclusion := all_clear(report):
+        return conclusion
+    fixes = [finding.fix for finding in report.counted if finding.severity != "info" and finding.fix]
+    actions = [step for fix in fixes for step in fix.actions]
+    if actions:
+        options = "--apply --driver" if any(map(touches_driver, actions)) else "--apply"
+        return f"Next: `cudadoctor fix` shows the plan, and adding {options} runs it."
+    return "`cudadoctor explain RULE` says more about a finding."

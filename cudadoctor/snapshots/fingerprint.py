@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from cudadoctor.engine.summary import areas, machine_line
+from cudadoctor.engine.summary import TOPICS, machine_line
 from cudadoctor.engine.verdict import Report
 from cudadoctor.facts import Facts
 from cudadoctor.support.versions import dotted
@@ -22,7 +22,10 @@ def fingerprint(report: Report) -> dict[str, str]:
     """A trait that the machine lacks is left out."""
     facts = report.facts
     found = {"System": machine_line(facts)}
-    found |= {area.name: area.text for area in areas(report) if area.text != "none"}
+    for topic in TOPICS:
+        is_unknown = facts.unknown.keys() & topic.probes
+        if text := topic.describe(facts) or ("unknown" if is_unknown else ""):
+            found[topic.name] = text
     return found | {name: value for name, value in finer(facts) if value}
 
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from cudadoctor.doctor import Request, overruled, rules_for
 from cudadoctor.errors import BadInput
+from cudadoctor.facts.wants import Wants
+from cudadoctor.rule import Rule
 from cudadoctor.snapshots.fingerprint import fingerprint
 from cudadoctor.snapshots.storage import load, replay
 
@@ -65,18 +66,19 @@ def files_in(paths: Iterable[str]) -> Iterator[str]:
         yield from (os.path.join(path, name) for name in names)
 
 
-def gather(paths: Iterable[str], request: Request) -> Fleet:
-    rules = rules_for(request)
+def gather(paths: Iterable[str], rules: Mapping[str, Rule], wants: Callable[[Wants], Wants]) -> Fleet:
+    """`wants` turns each snapshot's own into those that it is judged by."""
     groups: dict[object, Group] = {}
     damaged: dict[str, str] = {}
     for path in files_in(paths):
         try:
             facts = load(path)
-            report = replay(path, facts._replace(wants=overruled(facts.wants, request)), rules)
+            report = replay(path, facts._replace(wants=wants(facts.wants)), rules)
         except BadInput as problem:
             damaged[path] = str(problem)
             continue
-        found = {finding.rule: finding.severity for finding in report.counted if finding.severity != "info"}
+        decisive = [*report.counted, *report.ignored_but_needed]
+        found: dict[str, str] = {one.rule: one.severity for one in decisive if one.severity != "info"}
         group = Group([], report.status, found, shared(fingerprint(report)))
         key = *sorted(found.items()), *(part for item in sorted(group.traits.items()) for part in item)
         groups.setdefault(key, group).files.append(path)

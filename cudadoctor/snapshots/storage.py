@@ -12,7 +12,6 @@ from cudadoctor.engine.summary import areas, details
 from cudadoctor.engine.verdict import Report, diagnose
 from cudadoctor.errors import BadInput
 from cudadoctor.facts import Facts
-from cudadoctor.facts.wants import ABILITIES
 from cudadoctor.rule import Rule
 from cudadoctor.support.serialize import WrongType, reader, serialize
 from cudadoctor.support.text import decode
@@ -48,8 +47,6 @@ def parse(path: str, text: str) -> Facts:
         facts: Facts = reader(Facts)(facts_in(path, document))
     except WrongType as misfit:
         raise BadInput(f"{path} is damaged: {misfit}") from None
-    if not set(facts.wants.need) <= set(ABILITIES):
-        raise BadInput(f"{path} is damaged: wants.need should hold only {', '.join(ABILITIES)}")
     return facts
 
 

@@ -61,8 +61,7 @@ def reader(kind: Any) -> Reader:
     if is_record(kind):
         return record_reader(kind)
     if origin is Union:
-        (present,) = (reader(part) for part in parts if part is not type(None))
-        return lambda value: None if value is None else present(value)
+        return optional_reader(parts[0]) if type(None) in parts else tagged_reader(parts)
     if origin is dict:
         item = reader(parts[1])
         return lambda value: {key: at(key, item, each) for key, each in expect(value, dict).items()}
@@ -85,6 +84,23 @@ def record_reader(kind: Any) -> Reader:
         if absent := required - expect(value, dict).keys():
             raise WrongType(f"lacks {min(absent)}")
         return kind(**{name: at(name, fields[name], item) for name, item in value.items() if name in fields})
+
+    return read
+
+
+def optional_reader(kind: Any) -> Reader:
+    present = reader(kind)
+    return lambda value: None if value is None else present(value)
+
+
+def tagged_reader(records: tuple[Any, ...]) -> Reader:
+    """One of several records, told apart by their field `kind`."""
+    by_tag = {record._field_defaults["kind"]: record for record in records}
+    read_tag = choice_reader(tuple(by_tag))
+
+    def read(value: Any) -> Any:
+        tag = at("kind", read_tag, expect(value, dict).get("kind"))
+        return reader(by_tag[tag])(value)
 
     return read
 

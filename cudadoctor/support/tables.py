@@ -1,4 +1,4 @@
-"""The TOML tables in rules/tables."""
+"""cudadoctor's own files: the TOML tables in rules/tables, and its folders of modules."""
 
 from __future__ import annotations
 
@@ -26,3 +26,19 @@ def table(name: str) -> dict[str, Any]:
     """One of rules/tables/*.toml."""
     path = os.path.join(BUILT_IN, "tables", f"{name}.toml")
     return parse_toml(__loader__.get_data(path).decode())  # type: ignore[name-defined]  # reads from a zipapp too
+
+
+def modules_in(folder: str) -> list[tuple[str, bool]]:
+    """The name of each module in a folder, and whether it is a package."""
+    if not os.path.isdir(folder):
+        import pkgutil  # which reads a zipapp too, and takes a tenth of a check to import
+
+        return [(found.name, found.ispkg) for found in pkgutil.iter_modules([folder])]
+    modules = []
+    for name in sorted(os.listdir(folder)):
+        stem, extension = os.path.splitext(name)
+        if extension == ".py" and stem != "__init__" and not stem.startswith("."):
+            modules.append((stem, False))
+        elif not extension and os.path.isfile(os.path.join(folder, name, "__init__.py")):
+            modules.append((name, True))
+    return modules

@@ -7,7 +7,7 @@ import json
 import sys
 
 from cudadoctor.cli.options import add_verdict_options, path
-from cudadoctor.doctor import Request
+from cudadoctor.doctor import Request, rules_for, wants_for
 from cudadoctor.reports.fleets import fleet_data, lines
 from cudadoctor.reports.markdown import printable
 from cudadoctor.snapshots.fleet import gather
@@ -28,8 +28,10 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    request = Request(need=tuple(args.need), ignore=tuple(args.ignore), rules=tuple(args.rules))
-    fleet = gather(args.files, request)
+    request = Request(
+        need=tuple(args.need), ignore=tuple(args.ignore), config=args.config or "", rules=tuple(args.rules)
+    )
+    fleet = gather(args.files, rules_for(request), wants_for(request))
     if args.json:
         json.dump(fleet_data(fleet), sys.stdout, indent=2)
         print()

@@ -31,7 +31,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def candidates() -> Iterator[tuple[str, str, list[str]]]:
     """A command, one of its options or nothing, and the words that may follow."""
     rules = sorted(load_rules())
-    named = {"--need": list(ABILITIES), "--ignore": rules, "--only": rules}
+    named: dict[str, list[str]] = {"--need": list(ABILITIES), "--ignore": rules, "--only": rules}
     for command in COMMANDS:
         words = rules * (command == "explain")
         for action in parser_for(command)._actions:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import shlex
 import sys
 from collections.abc import Iterator, Mapping
@@ -11,9 +12,10 @@ from collections.abc import Iterator, Mapping
 from cudadoctor.changes.shells import changed, fish_quote, for_new_shell
 from cudadoctor.cli.options import add_request_options, request_of
 from cudadoctor.doctor import examine
+from cudadoctor.engine.verdict import Report
 from cudadoctor.errors import BadInput
 from cudadoctor.host.machine import Host
-from cudadoctor.steps import SetVariable
+from cudadoctor.steps import SetVariable, of_kind
 
 EXAMPLES = """\
   eval "$(cudadoctor env)"                                             bash or zsh
@@ -40,13 +42,22 @@ def assignment(shell: str, name: str, value: str | None) -> str:
     if shell == "fish":
         return f"set -eg {name};" if value is None else f"set -gx {name} {fish_quote(value)};"
     if shell == "powershell":  # which takes typographic single quotes for plain ones
-        quoted = "".join(letter * (1 + (letter in "'\u2018\u2019\u201a\u201b")) for letter in value or "")
+        quoted = re.sub("(['\u2018\u2019\u201a\u201b])", r"\1\1", value or "")
         return f"$env:{name} = $null" if value is None else f"$env:{name} = '{quoted}'"
     return f"unset {name}" if value is None else f"export {name}={shlex.quote(value)}"
 
 
 def differences(old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[tuple[str, str | None]]:
     return ((name, new.get(name)) for name in sorted({*old, *new}) if old.get(name) != new.get(name))
+
+
+def repairs_by_variables(report: Report) -> Iterator[SetVariable]:
+    """The steps of those fixes that are nothing but variables."""
+    for found in report.counted:
+        if found.severity != "info" and found.fix:
+            variables = of_kind(SetVariable, found.fix.steps)
+            if len(variables) == len(found.fix.steps):
+                yield from variables
 
 
 def run(args: argparse.Namespace) -> int:
@@ -58,15 +69,12 @@ def run(args: argparse.Namespace) -> int:
     for _ in range(MOST_ROUNDS):
         if env != seen:
             seen, report = env, examine(request._replace(env=env))
-        for found in report.counted:
-            steps = found.fix.steps if found.fix and found.severity != "info" else ()
-            variables = [step for step in steps if isinstance(step, SetVariable)]
-            env = changed(env, variables) if len(variables) == len(steps) else env
+        env = changed(env, repairs_by_variables(report))
         if env == seen:
             break
     shell = args.shell or calling_shell()
     for name, value in differences(os.environ, env):
         sys.stdout.buffer.write(os.fsencode(assignment(shell, name, value) + "\n"))
-    if left := [found.rule for found in report.counted if found.severity == "error"]:
+    if left := [found.rule for found in (*report.counted, *report.ignored_but_needed) if found.severity == "error"]:
         print(f"cudadoctor: variables alone do not repair {', '.join(left)}; see `cudadoctor fix`", file=sys.stderr)
     return int(bool(left))

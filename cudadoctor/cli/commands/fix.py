@@ -11,7 +11,7 @@ from cudadoctor.engine.loading import load_rules
 from cudadoctor.engine.verdict import Report, diagnose
 from cudadoctor.errors import unknown_name
 from cudadoctor.host.privilege import can_raise
-from cudadoctor.steps import Fix, Tell
+from cudadoctor.steps import Fix, Packages, of_kind
 
 EXAMPLES = """\
   cudadoctor fix                    show the plan, and change nothing
@@ -30,14 +30,15 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def fixes_for(report: Report, only: list[str] | None) -> dict[str, Fix]:
     """A note is repaired only on request, and under --need only what bears on those abilities."""
     chosen = [f for f in report.findings if f.rule in only] if only else report.counted
-    return {found.rule: found.fix for found in chosen if found.fix and (only or found.severity != "info")}
+    return {found.rule: found.fix for found in chosen if (only or found.severity != "info") and found.fix}
 
 
 def look(request: Request) -> Report:
     """`check` only guesses whether sudo works. Before a fix settles for doing without root, sudo is asked."""
     report = examine(request)
     facts, system = report.facts, report.facts.system
-    rootless = any(getattr(step, "prefix", "") for fix in fixes_for(report, None).values() for step in fix.steps)
+    steps = [step for fix in fixes_for(report, None).values() for step in fix.steps]
+    rootless = any(step.prefix for step in of_kind(Packages, steps))
     if request.snapshot or "sudo" in system.programs or not rootless or not can_raise(ask=False):
         return report
     system = system._replace(programs=system.programs | {"sudo": "sudo"})
@@ -55,7 +56,7 @@ def run(args: argparse.Namespace) -> int:
         fixes = {rule: fix for rule, fix in fixes_for(report, args.only).items() if fix not in tried}
         if args.apply and not fixes:
             break
-        repairable = [rule for rule, fix in fixes.items() if not all(isinstance(step, Tell) for step in fix.steps)]
+        repairable = [rule for rule, fix in fixes.items() if fix.actions]
         outcome = offer(
             args, f"Repair {', '.join(repairable or fixes) or 'nothing'}", list(fixes.values()), report.facts.system
         )

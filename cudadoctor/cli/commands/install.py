@@ -11,13 +11,13 @@ from cudadoctor.changes.local_catalogue import LocalCatalogue
 from cudadoctor.changes.shells import for_new_shell
 from cudadoctor.cli.options import add_request_options, request_of
 from cudadoctor.cli.session import add_plan_options, conclude, offer
-from cudadoctor.doctor import examine
+from cudadoctor.doctor import Request, examine
 from cudadoctor.errors import BadInput, StepFailed, Unanswered, unknown_name
 from cudadoctor.facts import Facts
 from cudadoctor.facts.system import System
 from cudadoctor.host.privilege import attempt, can_raise
 from cudadoctor.recipes import toolkit
-from cudadoctor.recipes.catalogue import METHODS, ROOTLESS, Catalogue, Impossible, Installer, Order, repository_of
+from cudadoctor.recipes.catalogue import ROOTLESS, Catalogue, Impossible, Installer, Order, all_methods, repository_of
 from cudadoctor.steps import REBOOT, Fix, Redist, Step, needs_root
 from cudadoctor.support.versions import Version, dotted
 
@@ -33,7 +33,7 @@ DECISIVE = ("system", "hardware", "toolchain", "kernel", "cuda")
 def arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("release", metavar="X.Y", nargs="?", default="", help="the release, or its series (default: the best here)")
-    add("--method", type=str.lower, default="", help=f"{', '.join(METHODS)} (default: the best here)")
+    add("--method", type=str.lower, default="", help=f"{', '.join(all_methods())} (default: the best here)")
     add("--libraries", action="store_true", help="with pip, conda or redist: also cuBLAS, cuFFT and their kin")
     add("--mirror", metavar="URL", default="", help="in place of https://developer.download.nvidia.com/compute/cuda")
     add("--fingerprint", metavar="HEX", default="", help="expect this signing key, for a mirror that has its own")
@@ -59,14 +59,15 @@ def installer_in(file: str, system: System) -> Installer:
     if code or not found:
         raise BadInput(f"{path} is not one of NVIDIA's local debs (cuda-repo-*-local*.deb): {text.strip()[:200]}")
     own, processor = repository_of(system), "arm64" if system.machine == "aarch64" else "amd64"
-    if found[5] not in (processor, "all") or (own and found[2] not in (own, "wsl-ubuntu" * (system.platform == "wsl"))):
+    is_for_system = not own or found[2] == own or (found[2] == "wsl-ubuntu" and system.platform == "wsl")
+    if found[5] not in (processor, "all") or not is_for_system:
         raise BadInput(f"{path} is for {found[2]} on {found[5]}, and this is {own or system.name} on {processor}.")
     return Installer((int(found[3]), int(found[4])), found[1], path)
 
 
 def order_of(args: argparse.Namespace) -> Order:
-    if args.method not in ("", *METHODS):
-        raise unknown_name("method", args.method, METHODS)
+    if args.method not in ("", *all_methods()):
+        raise unknown_name("method", args.method, all_methods())
     if args.from_file and args.method not in ("", "apt-local"):
         raise BadInput(f"--from-file takes a local deb, which --method {args.method} has no use for")
     return Order(release_of(args.release), args.method, args.driver, args.libraries, args.mirror, args.fingerprint)
@@ -109,20 +110,23 @@ def spelled_out(plan: Fix, required: bool) -> Fix:
     return plan._replace(steps=tuple(steps))
 
 
-def run(args: argparse.Namespace) -> int:
-    order, request = order_of(args), request_of(args)
+def facts_of_new_shell(request: Request) -> Facts:
     facts = examine(request).facts
-    if not args.snapshot and (env := for_new_shell(facts.system, os.environ)) != dict(os.environ):
+    if not request.snapshot and (env := for_new_shell(facts.system, os.environ)) != dict(os.environ):
         facts = examine(request._replace(env=env)).facts  # this shell is older than an earlier install or fix
     for area in facts.unknown.keys() & DECISIVE:
         raise Unanswered(f"no toolkit can be chosen, since the {area} check got no answer: {facts.unknown[area]}")
-    if args.from_file:
-        installer = installer_in(args.from_file, facts.system)
-        if installer.release[: len(order.release)] != order.release:
-            raise BadInput(f"{args.from_file} holds CUDA {dotted(installer.release)}, not {dotted(order.release)}")
-        order = order._replace(release=installer.release, method="apt-local", installer=installer)
-    if not args.snapshot and order.method not in ROOTLESS:
-        facts = with_true_reach(facts, args.apply)
+    return facts
+
+
+def from_file(order: Order, file: str, system: System) -> Order:
+    installer = installer_in(file, system)
+    if installer.release[: len(order.release)] != order.release:
+        raise BadInput(f"{file} holds CUDA {dotted(installer.release)}, not {dotted(order.release)}")
+    return order._replace(release=installer.release, method="apt-local", installer=installer)
+
+
+def plan_for(args: argparse.Namespace, facts: Facts, order: Order) -> Fix:
     try:
         plan = toolkit.plan(facts, catalogue_for(args, facts.system, order))
     except Impossible as refusal:
@@ -134,6 +138,27 @@ def run(args: argparse.Namespace) -> int:
             "nothing was changed: this plan needs root, which is out of reach. Without --method and --driver it uses "
             "your home folder; --script prints this one for an administrator."
         )
+    return plan
+
+
+def prove(args: argparse.Namespace, request: Request, system: System) -> int:
+    """Build a kernel, and where it can be, run it."""
+    report = examine(request)
+    # Other toolkits' programs can get in the way of the new one, which shows only now that it is there.
+    mixed = [found.fix for found in report.counted if found.rule == "toolkit.mixed" and found.fix]
+    if mixed and not report.ok:
+        report = examine(request._replace(env=offer(args, "Repair toolkit.mixed", mixed, system).env))
+    return conclude(args, report)
+
+
+def run(args: argparse.Namespace) -> int:
+    order, request = order_of(args), request_of(args)
+    facts = facts_of_new_shell(request)
+    if args.from_file:
+        order = from_file(order, args.from_file, facts.system)
+    if not args.snapshot and order.method not in ROOTLESS:
+        facts = with_true_reach(facts, args.apply)
+    plan = plan_for(args, facts, order)
     if args.apply:
         args.session.env = for_new_shell(facts.system, os.environ)
     outcome = offer(args, "Install CUDA", [plan], facts.system)
@@ -142,12 +167,6 @@ def run(args: argparse.Namespace) -> int:
     if outcome.failed:
         return conclude(args)
     # What is proved is the install: a fault that was there before, such as a missing GPU, is shown and not counted.
-    need = request.need or ("build", *["run"] * (facts.cuda.starts and REBOOT not in plan.steps))
-    request = request._replace(deep=True, need=need)
-    report = examine(request._replace(env=outcome.env))
-    # Other toolkits' programs can get in the way of the new one, which shows only now that it is there.
-    if mixed := [
-        found.fix for found in report.counted if found.rule == "toolkit.mixed" and found.fix and not report.ok
-    ]:
-        report = examine(request._replace(env=offer(args, "Repair toolkit.mixed", mixed, facts.system).env))
-    return conclude(args, report)
+    can_run = facts.cuda.starts and REBOOT not in plan.steps
+    need = request.need or (("build", "run") if can_run else ("build",))
+    return prove(args, request._replace(deep=True, need=need, env=outcome.env), facts.system)

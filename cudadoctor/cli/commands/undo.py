@@ -22,7 +22,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def heading(journal: Journal) -> str:
-    state = "undone" if journal.undone else "interrupted" if journal.open else "applied"
+    state = "interrupted" if journal.open else "applied"
+    if journal.undone:
+        state = "undone"
     when = time.strftime("%Y-%m-%d %H:%M", time.localtime(journal.time))
     return printable(f"{journal.number:3}  {when}  {state:11}  {journal.title}")
 
@@ -41,13 +43,12 @@ def run(args: argparse.Namespace) -> int:
         return 0
     entries = journal.entries + journal.open
     session.say(heading(journal), "bold")
-    earliest = {entry.get("path") or entry.get("name") or id(entry): describe(entry) for entry in reversed(entries)}
-    session.say("\n".join(f"  {text}" for text in earliest.values()))
-    if any(entry.get("driver") for entry in entries) and not args.driver:
+    session.say("\n".join(f"  {text}" for text in describe(entries)))
+    if any(entry.driver for entry in entries) and not args.driver:
         raise StepFailed("nothing was changed: this touches the driver or what boots. Add --driver to allow it.")
     if not session.confirm("Take it back?"):
         raise StepFailed("nothing was changed")
-    if any(entry["root"] for entry in entries) and not can_raise():
+    if any(entry.root for entry in entries) and not can_raise():
         raise StepFailed("nothing was changed: this needs root, and sudo is not available.")
     but = ""
     for note in undo(journal):

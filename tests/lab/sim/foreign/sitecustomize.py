@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from cudadoctor.changes import registry
+from cudadoctor.host import registry
 from cudadoctor.host.machine import Host
 
 REGISTRY = Path("/var/lib/lab/registry")

@@ -1,0 +1,72 @@
+"""What a journal records of each change. These fields are a stored format, which docs/safety.md describes."""
+
+from typing import Literal, NamedTuple, Optional, Union
+
+from cudadoctor.steps import How, Packages
+
+
+class FileEntry(NamedTuple):
+    path: str
+    before: Optional[str]  # None where there was no file
+    after: str
+    folders: tuple[str, ...]  # that were made for it, innermost first
+    root: bool
+    driver: bool = False
+    kind: Literal["file"] = "file"
+
+
+class LinkEntry(NamedTuple):
+    path: str
+    before: Optional[str]
+    after: str
+    folders: tuple[str, ...]
+    root: bool
+    driver: bool = False
+    kind: Literal["link"] = "link"
+
+
+class FolderEntry(NamedTuple):
+    """A folder of cudadoctor's own, about to be filled."""
+
+    path: str
+    existed: bool
+    folders: tuple[str, ...]
+    root: bool = False
+    driver: bool = False
+    kind: Literal["folder"] = "folder"
+
+
+class VariableEntry(NamedTuple):
+    """A variable in Windows' registry."""
+
+    name: str
+    value: str
+    how: How
+    before: Optional[str]
+    after: Optional[str]
+    root: bool = False
+    driver: bool = False
+    kind: Literal["variable"] = "variable"
+
+
+class CommandEntry(NamedTuple):
+    argv: tuple[str, ...]
+    root: bool
+    driver: bool
+    undo: tuple[str, ...]
+    refresh: bool
+    kind: Literal["command"] = "command"
+
+
+class PackagesEntry(NamedTuple):
+    step: Packages
+    added: tuple[str, ...]
+    had: dict[str, str]  # the earlier versions of what was replaced or removed
+    open: bool  # the transaction is not known to have ended, so the two fields above are only what was foreseen
+    root: bool
+    driver: bool
+    got: dict[str, Optional[str]] = {}  # the versions that it left
+    kind: Literal["packages"] = "packages"
+
+
+Entry = Union[FileEntry, LinkEntry, FolderEntry, VariableEntry, CommandEntry, PackagesEntry]

@@ -1,0 +1,136 @@
+"""What every package manager's descriptor has."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from shlex import join
+from typing import NamedTuple, Protocol
+
+from cudadoctor.errors import StepFailed
+
+Command = list[str]
+
+
+class Shell(Protocol):
+    """The machine, as a descriptor may use it."""
+
+    def attempt(self, command: Sequence[str], root: bool = False) -> tuple[int, str]:
+        """The status, and all that it printed."""
+
+    def run(self, command: Sequence[str], root: bool = False) -> str:
+        """Raises StepFailed unless the status is 0."""
+
+    def query(self, command: Sequence[str]) -> str:
+        """Like run, for one of the system's own programs that needs no root."""
+
+    def names(self, folder: str) -> list[str]: ...
+
+    def read(self, path: str) -> str: ...
+
+
+class Transaction(NamedTuple):
+    """The fields of a Packages step that make up its commands."""
+
+    install: tuple[str, ...] = ()
+    remove: tuple[str, ...] = ()
+    options: tuple[str, ...] = ()
+    program: str = ""
+    prefix: str = ""
+    environment: str = ""
+
+
+class Effect(NamedTuple):
+    installs: frozenset[str] = frozenset()
+    removes: frozenset[str] = frozenset()
+
+
+class Manager(ABC):
+    """One package manager, about to make one transaction."""
+
+    root = True  # it keeps the system's packages, and not an environment's
+    yes: tuple[str, ...] = ()  # the options that answer its questions
+    refresh: tuple[str, ...] = ()  # the command that renews its lists before an install
+    successes: tuple[int, ...] = (0,)
+    locked = ""  # a pattern for what it says when another program holds its lock
+    simulation_is_exact = False  # otherwise what it did is told by comparing
+    is_reversible = True
+    undone_by = ""  # the manager that removes what this one installs, where that is another
+    installs_driver = False  # whatever it is asked for
+    shares_files = False  # removing one package can take another's files along
+    script_environment: tuple[str, ...] = ()  # what `--script` sets to keep it from asking
+    script_simulates = False  # `--script` can refuse a transaction by its simulation
+
+    def __init__(self, transaction: Transaction) -> None:
+        self.transaction = transaction
+
+    @abstractmethod
+    def install_command(self) -> Command: ...
+
+    @abstractmethod
+    def remove_command(self) -> Command: ...
+
+    @abstractmethod
+    def installed(self, shell: Shell) -> dict[str, str]:
+        """Versions by name."""
+
+    def removal(self) -> Command:
+        return [*self.remove_command(), *self.transaction.remove]
+
+    def installation(self) -> Command:
+        return [*self.install_command(), *self.transaction.options, *self.transaction.install]
+
+    def commands(self) -> list[Command]:
+        commands = []
+        if self.transaction.remove:
+            commands.append(self.removal())
+        if self.transaction.install:
+            commands.append(self.installation())
+        return commands
+
+    def unattended(self, command: Command) -> Command:
+        return [*command, *self.yes]
+
+    def simulate(self, shell: Shell) -> Effect:
+        """What the transaction would do. Nothing is known of one that has no dry run."""
+        return Effect()
+
+    def execute(self, shell: Shell, command: Command) -> str:
+        code, text = shell.attempt(command, self.root)
+        if code in self.successes:
+            return text
+        if self.locked and (held := re.findall(rf"^.*(?:{self.locked}).*", text, re.M)):
+            raise StepFailed(
+                f"Another program holds the package manager's lock:\n{held[-1].strip()}\n"
+                "Let it finish, and run this again. Do not delete the lock."
+            )
+        raise StepFailed("\n".join([f"`{join(command)}` ended with status {code}:", *self.complaints(text)[-8:]]))
+
+    def complaints(self, output: str) -> list[str]:
+        return output.strip().splitlines()
+
+    def space_needed(self, shell: Shell) -> dict[str, int]:
+        """Bytes by folder, where the manager does not check that for itself."""
+        return {}
+
+    def offered_version(self, shell: Shell, package: str) -> str:
+        """By its lists as they are on disk. Empty when it does not say."""
+        return ""
+
+    def recover(self, shell: Shell) -> None:  # noqa: B027  # most need nothing
+        """Make it usable again after it was killed."""
+
+    def undo_options(self, shell: Shell) -> list[str]:
+        """For the removal that takes an install back."""
+        return []
+
+    def reinstalls(self, old: Mapping[str, str]) -> list[Transaction]:
+        """What brings back an environment's packages, as `installed` listed them."""
+        return []
+
+
+def versions_in(listing: str) -> dict[str, str]:
+    """Of lines that end in a name and a version."""
+    rows = [line.split() for line in listing.splitlines()]
+    return {row[-2]: row[-1] for row in rows if len(row) > 1}

@@ -1,0 +1,51 @@
+"""dnf, of Fedora, RHEL and their kin."""
+
+from __future__ import annotations
+
+import re
+
+from cudadoctor.errors import StepFailed
+from cudadoctor.managers.base import Command, Effect, Manager, Shell, versions_in
+
+LIST_RPMS = ("rpm", "-qa", "--qf", r"%{NAME} %{VERSION}-%{RELEASE}\n")
+
+
+class Dnf(Manager):
+    yes = ("-y",)
+    locked = "is locked by"
+    simulation_is_exact = True
+
+    def install_command(self) -> Command:
+        return ["dnf", "install"]
+
+    def remove_command(self) -> Command:
+        return ["dnf", "remove"]
+
+    def installed(self, shell: Shell) -> dict[str, str]:
+        return versions_in(shell.query(LIST_RPMS))
+
+    def simulate(self, shell: Shell) -> Effect:
+        installs, removes = [], []
+        for command in self.commands():
+            coming, going = transaction_names(*shell.attempt([*command, "--assumeno"], root=True))
+            installs += coming
+            removes += going
+        return Effect(frozenset(installs), frozenset(removes))
+
+
+def transaction_names(code: int, text: str) -> tuple[list[str], list[str]]:
+    """What comes and what goes. dnf shows its transaction as a table, and exits with status 1 when told no."""
+    if code and "Transaction Summary" not in text:
+        raise StepFailed("\n".join(["dnf cannot do it:", *text.strip().splitlines()[-8:]]))
+    installs, removes = [], []
+    for verb, rows in re.findall(r"^(Install|Upgrad|Downgrad|Remov)ing(?! module).*:\n((?: .*\n)+)", text, re.M):
+        names = re.findall(r"^ (\S+)", rows, re.M)
+        if verb == "Remov":
+            removes += names
+        else:
+            installs += names
+    obsoleted = re.findall(r"^ +replacing +(\S+?)(?:\.(?:x86_64|aarch64|i686|noarch))?\s", text, re.M)
+    return installs, removes + [name for name in obsoleted if name not in installs]
+
+
+MANAGER = Dnf

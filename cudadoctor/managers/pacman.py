@@ -1,0 +1,37 @@
+"""Arch's pacman."""
+
+from __future__ import annotations
+
+import re
+
+from cudadoctor.managers.base import Command, Effect, Manager, Shell, versions_in
+
+
+class Pacman(Manager):
+    yes = ("--noconfirm",)
+    locked = "unable to lock database"
+    simulation_is_exact = True
+
+    def install_command(self) -> Command:
+        return ["pacman", "-S", "--needed"]
+
+    def remove_command(self) -> Command:
+        return ["pacman", "-R"]
+
+    def installed(self, shell: Shell) -> dict[str, str]:
+        return versions_in(shell.query(["pacman", "-Q"]))
+
+    def simulate(self, shell: Shell) -> Effect:
+        def names(command: Command) -> frozenset[str]:
+            return frozenset(shell.run([*command, "--print", "--print-format", "%n"]).split())
+
+        removes = names(self.removal()) if self.transaction.remove else frozenset()
+        installs = names(self.installation()) if self.transaction.install else frozenset()
+        return Effect(installs, removes)
+
+    def offered_version(self, shell: Shell, package: str) -> str:
+        found = re.search(r"^Version *: (?:\d+:)?(\S+)", shell.attempt(["pacman", "-Si", package])[1], re.M)
+        return found[1] if found else ""
+
+
+MANAGER = Pacman

@@ -1,0 +1,90 @@
+"""Makes an installed toolkit usable."""
+
+from __future__ import annotations
+
+import os
+
+from cudadoctor.compat.compilers import compiles_with
+from cudadoctor.facts import Facts
+from cudadoctor.facts.toolchain import DEFAULT_LINK, Toolkit
+from cudadoctor.recipes import compiler, packages
+from cudadoctor.steps import Fix, Packages, SetVariable, Step, Tell, advice, fix
+from cudadoctor.support.tables import table
+from cudadoctor.support.versions import dotted, version
+
+
+def put_first(facts: Facts, toolkit: Toolkit) -> Fix:
+    """Put it first on PATH, by way of /usr/local/cuda where that leads to it."""
+    homes = facts.toolchain.homes
+    if toolkit.home == "/usr":  # /usr/bin at the front of PATH would shadow far more than nvcc
+        folder = os.path.dirname(facts.toolchain.command)
+        if "cuda" not in folder:
+            return advice(f"Move {facts.toolchain.command} aside, so that nvcc is {toolkit}.")
+        return fix(f"Let nvcc be {toolkit}.", SetVariable("PATH", folder, "remove"))
+    home = DEFAULT_LINK if homes.get(DEFAULT_LINK) == toolkit.root else toolkit.home
+    disagreeing = [name for name, root in homes.items() if name in facts.system.env and root != toolkit.root]
+    return fix(
+        f"Put {toolkit} first on PATH.",
+        SetVariable("PATH", os.path.join(home, "bin"), "prepend"),
+        *(SetVariable(name, home) for name in disagreeing),
+    )
+
+
+def complete(facts: Facts, toolkit: Toolkit) -> Fix:
+    """Add the parts that it lacks, from where the rest of it came."""
+    release = dotted(toolkit.release)
+    summary = f"Install the missing parts of CUDA {release}."
+    if toolkit.layout == "pip" and toolkit.interpreter:
+        wheels = tuple(f"nvidia-{name}=={release}.*" for name in ("cuda-runtime", "cuda-crt", "nvvm"))
+        return fix(summary, Packages("pip", wheels, program=toolkit.interpreter))
+    if toolkit.layout == "conda":
+        return advice(f"In {toolkit.root}, run: conda install -c conda-forge cuda-nvcc cuda-version={release}")
+    if toolkit.layout == "nvidia" and toolkit.root == f"/usr/local/cuda-{release}":
+        return fix(summary, packages.install_toolkit(facts.system, toolkit.release))
+    if toolkit.layout == "distro":
+        return fix(summary, packages.install(facts.system, "own_toolkit_headers", "the toolkit's development files"))
+    return advice(f"Install CUDA {release} again: cudadoctor install {release}")
+
+
+def shell_set_up(facts: Facts, toolkit: Toolkit, with_libraries: bool) -> list[Step]:
+    """What a new shell needs to compile, link and start a program."""
+    env, active = facts.system.env, facts.toolchain.active
+    if facts.system.platform == "windows":  # the installer sets the variables
+        return [] if facts.toolchain.compiler else [Tell("nvcc also needs Visual Studio's C++ build tools.")]
+    if toolkit.home == "/usr":  # the package brings its own compiler, and nvcc lands on PATH
+        return [*put_first(facts, toolkit).steps] if active and active.root != toolkit.root else []
+    if toolkit == active:
+        return host_compiler(facts, toolkit)
+    steps: list[Step] = [
+        SetVariable("PATH", os.path.join(toolkit.root, "bin"), "prepend"),
+        SetVariable("CUDA_HOME", toolkit.root),
+    ]
+    if "CUDA_PATH" in env:
+        steps.append(SetVariable("CUDA_PATH", toolkit.root))
+    if "CUDACXX" in env:
+        steps.append(SetVariable("CUDACXX", toolkit.nvcc))
+    if with_libraries:
+        steps.append(SetVariable("LD_LIBRARY_PATH", toolkit.lib, "prepend"))
+    if toolkit.layout != "distro":
+        steps += host_compiler(facts, toolkit)
+    return steps
+
+
+def host_compiler(facts: Facts, toolkit: Toolkit) -> list[Step]:
+    """A toolkit that is still to come is judged by the tables."""
+    chain, system = facts.toolchain, facts.system
+    steps: list[Step] = []
+    rows = [row for row in table("releases")["release"] if version(row["cuda"]) <= toolkit.release]
+    if not toolkit.limits and rows:
+        toolkit = toolkit._replace(limits={"gcc": (0, rows[-1]["gcc"])})
+    if not (chain.compiler and chain.links and compiles_with(toolkit, chain.compiler)):
+        if not system.can_be_root:  # leaves it no package manager to call
+            facts = facts._replace(system=system._replace(distros=()))
+        steps += compiler.use_supported(facts, toolkit).steps
+    clash = any(
+        system.glibc >= version(row["glibc"]) and toolkit.release < version(row["mended"])
+        for row in table("installing")["glibc"]
+    )
+    if clash and not toolkit.system_headers:
+        steps += compiler.as_system_headers(toolkit).steps
+    return steps

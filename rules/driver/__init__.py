@@ -1,0 +1,1 @@
+"""The driver, from whether it is installed to whether it starts CUDA."""

@@ -1,0 +1,183 @@
+"""Why a driver that is installed and loaded does not start CUDA."""
+
+from __future__ import annotations
+
+from cudadoctor import recipes
+from cudadoctor.facts import Facts
+from cudadoctor.rule import RUN, Finding, error, rule
+from cudadoctor.steps import Fix, Run, advice, fix
+
+from .. import phrases
+from ..shared import cuinit, has_gpu, off_path
+
+
+@rule(
+    "driver.unresponsive",
+    RUN,
+    says=(
+        "timeout waiting for rpc from gsp",
+        "waiting for rpc response from gpu",
+        "task nvidia-smi*blocked for more than",
+        "xid (pci:*): 119,",
+        "xid (pci:*): 120,",
+        "gpu requires reset",
+        "nvidia-smi*segmentation fault",
+        "nvrm: xid*timeout",
+        "nvrm: xid*gsp",
+        "nvidia-smi*timed out",
+        "timed out*nvidia-smi",
+        "nvml error: timeout",
+        "nvml error: timed out",
+        "nvidia-container-cli*timed out",
+        "error while waiting for gpu progress",
+        "xid (pci:*): 154,",
+        "xid (pci:*): 62,",
+        "gsp timeout",
+    ),
+    may_say=(
+        *phrases.NO_DEVICES_FOUND,
+        "determine the device handle for gpu",
+    ),
+    hints=("nvrm|nvidia-smi|nvml timeout|timed~out|hang|gsp|stuck",),
+)
+def unresponsive(facts: Facts) -> Finding | None:
+    """The driver hangs or crashes when CUDA starts.
+
+    cudadoctor asks the driver in a child process, under a deadline. A server with many GPUs and no persistence
+    daemon can be merely slow: a longer --timeout tells the two apart.
+    """
+    cuda = facts.cuda
+    if not cuda.unresponsive or cuda.code not in (None, 0):  # once cuInit has failed, its code tells more
+        return None
+    if "kernel" not in facts.unknown and facts.kernel.lost:  # not by `after`: a hang can leave that area unknown
+        return None
+    return error(
+        f"The driver {cuda.unresponsive} when asked to start CUDA, and any CUDA program will do the same.",
+        cuda.library and f"programs load {cuda.library.real}",
+        fix=advice("Look for Xid lines in `sudo dmesg`, then reboot. If the machine is only slow, raise --timeout."),
+    )
+
+
+def start_fabric_manager(facts: Facts, driver: str, packaged: list[str]) -> Fix:
+    if not facts.hardware.switches or facts.system.container:
+        return advice("Ask whoever runs the host to start nvidia-fabricmanager there, at the driver's version.")
+    is_installed = "nv-fabricmanager" in facts.system.programs and all(one.startswith(driver) for one in packaged)
+    install = () if is_installed else recipes.driver_extras.fabric_manager(facts).steps
+    service = ("--now", "nvidia-fabricmanager")
+    start = Run(("systemctl", "enable", *service), root=True, undo=("systemctl", "disable", *service))
+    return fix(f"Run the fabric manager, at version {driver}.", *install, start)
+
+
+@rule(
+    "driver.fabric-manager",
+    RUN,
+    after=("gpu.none",),
+    says=(
+        802,
+        "nvidia-fabricmanager.service*fail",
+        "fabric manager*don't match with driver version",
+        "failed to start nvidia fabric manager",
+        "fabric manager*is not running",
+        "fabricmanager*incompatible",
+        "fabric manager*not installed",
+        "nvswitch*fabric manager",
+        "request to query nvswitch device information*failed",
+        "nvidia-fabricmanager.service*not found",
+        "nvidia-fabricmanager.service could not be found",
+    ),
+    hints=("fabricmanager|fabric~manager|fabric-manager|nvswitch",),
+)
+def fabric_manager(facts: Facts) -> Finding | None:
+    """The NVSwitch fabric is not up.
+
+    On HGX and DGX servers CUDA waits for the fabric manager service, whose version must equal the driver's exactly.
+    """
+    if facts.cuda.code != 802:
+        return None
+    switches = facts.hardware.switches
+    driver = facts.kernel.loaded.version if facts.kernel.loaded else "the driver's"
+    packaged = [number for name, number in facts.kernel.packages.items() if "fabric" in name]
+    return error(
+        "CUDA waits for the NVSwitch fabric, which the fabric manager has not set up, so nothing can run.",
+        switches and f"{switches} NVSwitch chips are on the PCI bus",
+        packaged and f"the fabric manager is {packaged[0]}, and the driver {driver}",
+        cuinit(facts),
+        fix=lambda: start_fabric_manager(facts, driver, packaged),
+    )
+
+
+def reload_uvm(facts: Facts) -> Fix:
+    if facts.system.container:
+        return advice("Reload the nvidia_uvm module on the host, then restart the container.")
+    if facts.kernel.users.get("nvidia_uvm"):
+        return advice(
+            "Close the programs that `sudo fuser -v /dev/nvidia-uvm` lists; then run "
+            "`sudo modprobe -r nvidia_uvm && sudo modprobe nvidia_uvm`."
+        )
+    unload, load = Run(("modprobe", "-r", "nvidia_uvm"), root=True), Run(("modprobe", "nvidia_uvm"), root=True)
+    return fix("Reload nvidia_uvm.", unload, load)
+
+
+@rule(
+    "driver.uvm-stale",
+    RUN,
+    after=("device.missing", "device.permission", "driver.version-mismatch"),
+    says=(*phrases.UNKNOWN_ERROR, "uvm encountered global fatal error"),
+    may_say=(46, "cuinit results in unknown_cuda_error"),
+    hints=("nvidia_uvm|nvidia-uvm",),
+)
+def uvm_stale(facts: Facts) -> Finding | None:
+    """The unified-memory module is stuck, usually after a suspend.
+
+    nvidia-smi works and CUDA gives error 999. Reloading nvidia_uvm cures it, and is possible only while no program
+    uses it. NVIDIA's nvidia-suspend and nvidia-resume services prevent a repeat.
+    """
+    if facts.cuda.code != 999 or not any(node.path == "/dev/nvidia-uvm" for node in facts.kernel.nodes):
+        return None
+    return error(
+        "The driver's nvidia_uvm module is stuck, so CUDA cannot start although its device files are right.",
+        cuinit(facts),
+        facts.kernel.suspended and "the machine has been suspended since it booted",
+        fix=lambda: reload_uvm(facts),
+    )
+
+
+@rule(
+    "driver.failed",
+    RUN,
+    after=(
+        "driver.uvm-stale",
+        "driver.unresponsive",
+        "driver.fabric-manager",
+        "env.visible-devices",
+        "wsl.linux-driver",
+    ),
+    says=(46, 304, 805),
+    may_say=(3, *phrases.NO_DEVICES_FOUND),
+)
+def failed(facts: Facts) -> Finding | None:
+    """CUDA does not start, for a reason that no other rule knows.
+
+    The report gives the driver's own error code. The kernel log usually says more.
+    """
+    cuda = facts.cuda
+    if cuda.starts or not has_gpu(facts) or off_path(facts):
+        return None
+    if cuda.mig:
+        message = "The GPU is in MIG mode and has no instance that this process may use, so CUDA finds no GPU."
+        return error(
+            message, cuinit(facts), fix=advice("Ask the administrator for a MIG instance (nvidia-smi mig -lgip).")
+        )
+    if cuda.library and cuda.code is None and not cuda.unloadable:
+        return error(
+            f"A relative entry of LD_LIBRARY_PATH makes programs load {cuda.library.path} as the driver. "
+            "cudadoctor runs no code from the current folder, so it cannot vouch for it.",
+            fix=advice(f"Take {cuda.library.entry!r} out of LD_LIBRARY_PATH, or make it an absolute path."),
+        )
+    return error(
+        "There is a GPU and a driver, but CUDA does not start.",
+        cuinit(facts),
+        cuda.unloadable,
+        *facts.kernel.log[-4:],
+        fix=advice("Read the driver's own account with `sudo dmesg | grep NVRM | cudadoctor explain -`."),
+    )

@@ -1,0 +1,132 @@
+"""The variables that choose a GPU and a toolkit."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from cudadoctor.compat.gpus import gpus
+from cudadoctor.compat.toolkits import best_toolkit
+from cudadoctor.facts import Facts
+from cudadoctor.facts.system import JOB_VARIABLES
+from cudadoctor.facts.toolchain import DEFAULT_LINK, Toolkit
+from cudadoctor.rule import BUILD, RUN, Finding, error, rule, warning
+from cudadoctor.steps import Fix, SetVariable, advice, fix
+
+from . import phrases
+from .shared import cuinit, set_at
+
+
+def selection_fault(value: str, count: int) -> str:
+    """Why a value of CUDA_VISIBLE_DEVICES leaves no GPU. CUDA stops reading at the first entry that is no GPU."""
+    chosen: list[int] = []
+    for entry in value.split(","):
+        index = re.match(r"\s*\+?([0-9]{1,9})", entry)
+        if not index or int(index[1]) >= count:
+            break
+        if int(index[1]) in chosen:
+            return f"it names GPU {index[1]} twice"
+        chosen.append(int(index[1]))
+    if chosen or value.startswith(("GPU-", "MIG-")):
+        return ""
+    return f"it must start with a GPU's number (0 to {count - 1}) or UUID" if value else "it is empty"
+
+
+def show_every_gpu(facts: Facts, value: str) -> Fix:
+    if facts.system.env.keys() & JOB_VARIABLES:
+        return advice("Remove the assignment from the job's script, and leave the variable as the scheduler sets it.")
+    return fix("Unset the variable, which shows every GPU.", SetVariable("CUDA_VISIBLE_DEVICES", value, "unset"))
+
+
+@rule(
+    "env.visible-devices",
+    RUN,
+    after=("gpu.lost", "container.no-gpu"),
+    says=(
+        101,
+        *phrases.NO_DEVICE,
+        "cuda_visible_devices is set to",
+        "device >= 0 && device < num_gpus",
+        "invalid cuda '--device",
+        "invalid device id",
+        "cuda_visible_devices*is invalid",
+        "attempting to deserialize object on cuda device*but torch.cuda.device_count",
+    ),
+    hints=(phrases.NO_GPU_HINT,),
+)
+def visible_devices(facts: Facts) -> Finding | None:
+    """CUDA_VISIBLE_DEVICES hides every GPU.
+
+    The variable takes GPU numbers or UUIDs. An empty value, -1, `all`, literal quotes or a number past the last
+    GPU leaves CUDA with none, while nvidia-smi still lists them all. A script or framework can also set it for
+    its own process, where cudadoctor cannot see it.
+    """
+    value, cuda = facts.system.env.get("CUDA_VISIBLE_DEVICES"), facts.cuda
+    if value is None or cuda.starts:
+        return None
+    fault = selection_fault(value, len(gpus(facts)) or 1)
+    if not fault and value.startswith(("GPU-", "MIG-")) and cuda.code in (100, 101) and cuda.listed:
+        fault = "no GPU here has that UUID"
+    if not fault:
+        return None
+    return error(
+        f"CUDA_VISIBLE_DEVICES={value!r} hides every GPU from CUDA programs: {fault}.",
+        set_at(facts, "CUDA_VISIBLE_DEVICES"),
+        cuinit(facts),
+        fix=lambda: show_every_gpu(facts, value),
+    )
+
+
+def is_set_for_libraries(env: Mapping[str, str], name: str, toolkit: Toolkit) -> bool:
+    """Some homes rightly hold no nvcc: Debian's /usr/lib/cuda, and the CUDA_PATH that conda's CuPy sets."""
+    if toolkit.layout == "distro" and env[name].rstrip("/") == "/usr/lib/cuda":
+        return True
+    prefix = env.get("CONDA_PREFIX", "")
+    return name == "CUDA_PATH" and bool(prefix) and env[name].startswith(prefix)
+
+
+@rule(
+    "env.cuda-home",
+    BUILD,
+    after=("toolkit.broken-link",),
+    says=(
+        "/bin/bin/nvcc",
+        "/bin/nvcc/bin/nvcc",
+        "/lib64/bin/nvcc",
+        ":/bin/nvcc",
+        ":/usr/local/cuda*/bin/nvcc",
+        "cuda*:/usr/local/cuda*/bin/nvcc",
+    ),
+    may_say=(
+        *phrases.NO_NVCC_THERE,
+        *phrases.NO_CUDA_HOME,
+        *phrases.NO_RUNTIME_HEADER,
+        *phrases.NO_LIBRARY_HEADER,
+        "libdevice not found",
+        "can't find libdevice directory",
+        "mismatches the version that was used to compile",
+        *phrases.NOT_LINKED,
+    ),
+    hints=("cuda_home|cuda_path|cuda_root|cudatoolkit_root|cuda_toolkit_root",),
+)
+def cuda_home(facts: Facts) -> Finding | None:
+    """CUDA_HOME or CUDA_PATH names no toolkit.
+
+    PyTorch extensions, CuPy and many makefiles run `$CUDA_HOME/bin/nvcc`. The variable takes one folder, the
+    toolkit's root: no `/bin`, and no list.
+    """
+    chain = facts.toolchain
+    without_nvcc = [name for name, root in chain.homes.items() if name != DEFAULT_LINK and not root]
+    if not without_nvcc:
+        return None
+    env, toolkit = facts.system.env, chain.active or best_toolkit(facts)
+    if not toolkit:
+        return None
+    wrong = [name for name in without_nvcc if name in env and not is_set_for_libraries(env, name, toolkit)]
+    if not wrong:
+        return None
+    return warning(
+        f"{wrong[0]} is {env[wrong[0]]!r}, which holds no bin/nvcc, so builds that trust it fail.",
+        set_at(facts, wrong[0]),
+        fix=fix(f"Set it to the root of {toolkit}.", *(SetVariable(name, toolkit.home) for name in wrong)),
+    )

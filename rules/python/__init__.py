@@ -1,0 +1,1 @@
+"""The GPU frameworks of the user's Python environment."""

@@ -1,0 +1,207 @@
+"""Whether the command `nvcc` reaches a whole toolkit, and the environment agrees on which."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from cudadoctor import recipes
+from cudadoctor.compat.toolkits import best_toolkit, builds_nothing_that_runs, toolkit_in_use
+from cudadoctor.facts import Facts
+from cudadoctor.facts.toolchain import DEFAULT_LINK, Toolkit
+from cudadoctor.rule import BUILD, Finding, error, info, rule, warning
+from cudadoctor.steps import Fix, Link, Run, Step, advice, fix
+
+from .. import phrases
+from ..shared import set_at
+
+
+@rule(
+    "toolkit.missing",
+    BUILD,
+    after=("needs.toolkit",),
+    says=(*phrases.NO_CUDA_HOME, *phrases.NO_NVCC_THERE),
+    may_say=(
+        *phrases.NO_NVCC,
+        *phrases.NO_RUNTIME_HEADER,
+        *phrases.NO_CUDA_COMPILER,
+        *phrases.NO_LIBRARY,
+        "cannot find cuda installation",
+        *phrases.NOT_LINKED,
+        *phrases.NO_LIBRARY_HEADER,
+        "libdevice not found",
+        "can't find libdevice directory",
+        "the cuda compiler identification is unknown",
+        "no cuda toolset found",
+        "looking for a cuda compiler - notfound",
+        "cannot find libdevice for sm_",
+    ),
+    hints=(
+        "nvcc not~found|no~such|not~find|missing|not~installed|locate|not~in",
+        "cuda toolkit|installation|sdk not~found|not~find|missing|not~installed|locate",
+    ),
+)
+def missing(facts: Facts) -> Finding | None:
+    """No CUDA toolkit is installed.
+
+    Only compiling needs one. Programs that are already built, and Python wheels, need just the driver. Runtime
+    images, conda's `cudatoolkit` and the `nvidia-cuda-nvcc-cu12` wheel have no nvcc.
+    """
+    if facts.toolchain.toolkits or facts.toolchain.modules:
+        return None
+    message = "No CUDA toolkit is installed, so CUDA code cannot be compiled here."
+    if "system" in facts.unknown or facts.system.platform != "macos":
+        message += " `cudadoctor install` adds one."
+    return info(
+        message,
+        "there is no nvcc on PATH or in the usual places",
+        fix=lambda: recipes.toolkit.install_compatible(facts),
+        stops=True,
+    )
+
+
+def lacks_default_link(facts: Facts) -> bool:
+    """PATH or CUDA_HOME counts on /usr/local/cuda for nvcc, and there is no such folder."""
+    chain = facts.toolchain
+    if chain.active or chain.default_exists or chain.homes.get(DEFAULT_LINK):
+        return False
+    values = [facts.system.env.get(name, "") for name in ("PATH", "CUDA_HOME")]
+    return any(re.search(rf"(^|:){DEFAULT_LINK}(/|:|$)", value) for value in values)
+
+
+def relink(target: str, toolkit: Toolkit) -> Fix:
+    step: Step = Link(DEFAULT_LINK, toolkit.root, root=True)
+    if target.startswith("/etc/alternatives/"):
+        step = Run(("update-alternatives", "--auto", "cuda"), root=True)
+    return fix(f"Point it at {toolkit.root}.", step)
+
+
+@rule(
+    "toolkit.broken-link",
+    BUILD,
+    after=("toolkit.missing",),
+    may_say=(
+        *phrases.NO_NVCC_THERE,
+        *phrases.NO_RUNTIME_HEADER,
+        *phrases.NO_NVCC,
+        *phrases.NO_CUDA_HOME,
+        *phrases.NO_LIBRARY,
+        *phrases.no_program("cicc"),
+    ),
+    says=("/usr/local/cuda: too many levels of symbolic links",),
+)
+def broken_link(facts: Facts) -> Finding | None:
+    """A link on the way to nvcc is broken.
+
+    /usr/local/cuda can outlive the toolkit that it pointed at. A link to nvcc itself from another folder fails
+    too, because nvcc looks for its headers and tools beside the name that it was called by.
+    """
+    chain, active = facts.toolchain, facts.toolchain.active
+    if active and chain.detached:
+        return error(
+            f"{chain.command} reaches nvcc through a link in another folder, where nvcc cannot find its own headers.",
+            f"the real one is {active.nvcc}",
+            fix=lambda: recipes.installed.put_first(facts, active),
+        )
+    if DEFAULT_LINK not in chain.dangling and not lacks_default_link(facts):
+        return None
+    best = best_toolkit(facts, layouts=("nvidia", "runfile"))
+    if not best:
+        return None
+    target = chain.dangling.get(DEFAULT_LINK, "")
+    seen = f"points at {target}, which leads nowhere" if target else "does not exist"
+    effect = "builds that look there fail" if active else "nvcc is not found"
+    report = warning if active else error
+    return report(f"{DEFAULT_LINK} {seen}, so {effect}.", f"{best} is installed", fix=relink(target, best))
+
+
+def put_on_path(facts: Facts, toolkit: Toolkit) -> Fix:
+    if builds_nothing_that_runs(facts, toolkit):
+        return recipes.toolkit.install_compatible(facts)
+    return recipes.installed.put_first(facts, toolkit)
+
+
+@rule(
+    "toolkit.not-on-path",
+    BUILD,
+    after=("toolkit.broken-link",),
+    says=phrases.NO_NVCC,
+    may_say=(
+        *phrases.NO_CUDA_COMPILER,
+        *phrases.NO_CUDA_HOME,
+        "couldn't invoke ptxas",
+        "couldn't find a suitable version of ptxas",
+        *phrases.NO_NVCC_THERE,
+        "the cuda compiler identification is unknown",
+        "looking for a cuda compiler - notfound",
+        "failed to detect a default cuda architecture",
+        *phrases.no_program("ptxas"),
+    ),
+    hints=("nvcc not~found|no~such|not~find|missing|not~installed|locate|not~in",),
+)
+def not_on_path(facts: Facts) -> Finding | None:
+    """A toolkit is installed, but nvcc is not on PATH.
+
+    NVIDIA's installers leave PATH alone. The shell's hint to install the distribution's toolkit is a trap: that one
+    is often older, and can replace the driver.
+    """
+    chain = facts.toolchain
+    if chain.active:
+        return None
+    if best := best_toolkit(facts):
+        report = info if best.layout == "pip" else error  # frameworks bring the nvcc wheel for their own use
+        message = f"{best} is installed, but its nvcc is not on PATH, so builds do not find it."
+        return report(message, set_at(facts, "PATH", "cuda"), fix=lambda: put_on_path(facts, best), stops=True)
+    if chain.modules:
+        load = advice(f"Run: module load {chain.modules[-1]}")
+        return info(f"No toolkit is loaded; the modules {', '.join(chain.modules)} offer one.", fix=load, stops=True)
+    return None
+
+
+@rule(
+    "toolkit.incomplete",
+    BUILD,
+    after=("toolkit.missing",),
+    says=(
+        *phrases.NO_RUNTIME_HEADER,
+        *phrases.NO_LIBRARY_HEADER,
+        *phrases.NOT_LINKED,
+        *phrases.no_program("cicc|ptxas|cudafe++|fatbinary"),
+        "libdevice not found",
+        "can't find libdevice directory",
+        "but the target was not found*cuda::",
+        "cuda::*but the target was not found",
+        "cuda_*_library*notfound",
+        "failed to find nvtoolsext",
+        "couldn't find a suitable version of ptxas",
+        "cannot find libdevice*nvvm",
+    ),
+    may_say=(
+        *phrases.NO_NVCC_THERE,
+        *phrases.NO_CUDA_HOME,
+        *phrases.NO_LIBRARY,
+    ),
+    hints=("libdevice|cicc|nvvm not~found|no~such|not~find|missing",),
+)
+def incomplete(facts: Facts) -> Finding | None:
+    """The toolkit lacks a part that every build needs.
+
+    Toolkits come in many packages, and nvcc alone compiles nothing. The 13.0 and 13.1 wheels have every part, but
+    keep their libraries in `lib` while nvcc looks in `lib64`.
+    """
+    toolkit = toolkit_in_use(facts)
+    if toolkit and toolkit.missing:
+        message = f"{toolkit} lacks {', '.join(toolkit.missing)}, so nvcc cannot build."
+        headers = any(part.endswith(".h") for part in toolkit.missing)
+        return error(
+            message,
+            headers and f"its headers belong in {toolkit.include}",
+            fix=lambda: recipes.installed.complete(facts, toolkit),
+        )
+    if toolkit and toolkit.unlinkable:
+        link = Link(f"{toolkit.root}/lib64", os.path.relpath(toolkit.lib, toolkit.root), root=not toolkit.writable)
+        return error(
+            f"nvcc looks in {toolkit.root}/lib64 for libraries that are in {toolkit.lib}, so programs do not link.",
+            fix=fix("Give the folder the name that nvcc expects.", link),
+        )
+    return None
