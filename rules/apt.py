@@ -50,39 +50,7 @@ def unusable_source(facts: Facts, source: AptSource) -> Finding | None:
     return warning(message, source.line, fix=replace_entry)
 
 
-@rule(
-    "apt.repository",
-    says=(
-        "no_pubkey a4b469963bf863cc",
-        "no_pubkey f60f4b3d7fa2af80",
-        "no_pubkey ddcae044f796ecb0",
-        "conflicting values set for option signed-by",
-        "gpg error*nvidia",
-        "nvidia.com*is not signed",
-        "nvidia.com*is no longer signed",
-        "nvidia*does not have a release file",
-        "sha1 is not considered secure",
-        "unable to locate package cuda",
-        "unable to locate package nvidia-container",
-        "failed to fetch*download.nvidia",
-        "is not known on line*nvidia",
-        "the public cuda gpg key does not appear to be installed",
-        "nvidia*signatures were invalid",
-        "nvidia*signatures couldn't be verified",
-        "no_pubkey*3bf863cc",
-        "expkeysig*cudatools",
-        "badsig*cudatools",
-        "nvidia*hash sum mismatch",
-        "nvidia*file has unexpected size",
-        "is configured multiple times*cuda",
-        "public key for cuda*is not installed",
-        "openpgp signature verification failed*nvidia",
-        "malformed entry*nvidia",
-        "unable to locate package nvidia-docker",
-        'the gpg keys listed for the "cuda',
-    ),
-    hints=("gpg|pubkey|signature|signed|repository|repo~ cuda|nvidia",),
-)
+@rule("apt.repository")
 def repository(facts: Facts) -> Finding | None:
     """An apt source for NVIDIA's repositories is broken.
 

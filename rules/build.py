@@ -23,12 +23,10 @@ from cudadoctor.facts.toolchain import Toolkit
 from cudadoctor.rule import BUILD, Finding, rule, warning
 from cudadoctor.steps import EditLine, Fix, SetVariable, advice, fix
 
-from . import phrases
 from .cmake import toolkit_of
 from .shared import set_at, together
 
 TORCH = "TORCH_CUDA_ARCH_LIST"
-RETIRED = (20, 21, 30, 32, 35, 37, 50, 52, 53, 60)  # a log that names one more likely has an old list than an old GPU
 OLD_DEFAULTS = ("30", "52", "75")  # what CMake has written into caches when nobody chose
 
 
@@ -152,33 +150,7 @@ def uses_cutlass(facts: Facts) -> bool:
     return "cutlass" in facts.wants.need or bool(found and found.origin == "project")
 
 
-@rule(
-    "build.wrong-arch",
-    BUILD,
-    after=("toolkit.mixed", "toolkit.gpu-unsupported"),
-    says=(
-        *(f"unsupported gpu architecture '{kind}_{old}" for kind in ("compute", "sm") for old in RETIRED),
-        *(f"value 'sm_{old}' is not defined for option 'gpu-" for old in RETIRED),
-        "unsupported gpu architecture 'compute_native'",
-        "unknown cuda arch (",
-        "unknown cuda architecture name",
-        "cuda_architectures is empty for target",
-        "cmake_cuda_architectures*is not one of the following",
-        "has no device code compatible with cuda arch",
-        "requires .target sm_",
-        "not supported on .target 'sm_",
-    ),
-    may_say=(
-        *phrases.NO_SUCH_TARGET,
-        *phrases.NO_KERNEL_IMAGE,
-        "named symbol not found",
-        'no instance of overloaded function "atomicadd" matches',
-    ),
-    hints=(
-        "nvcc|ptxas|nvrtc sm_|compute_ unsupported|not~supported|unknown|invalid",
-        "cuda_arch|cuda~arch",
-    ),
-)
+@rule("build.wrong-arch", BUILD, after=("toolkit.mixed", "toolkit.gpu-unsupported"))
 def wrong_arch(facts: Facts) -> Finding | None:
     """The build is told to compile for the wrong GPUs.
 

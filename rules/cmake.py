@@ -12,7 +12,6 @@ from cudadoctor.facts.toolchain import Toolkit
 from cudadoctor.rule import BUILD, Finding, Remedy, error, rule, warning
 from cudadoctor.steps import Fix, Run, SetVariable, advice, fix
 
-from . import phrases
 from .shared import set_at, together
 
 
@@ -110,37 +109,7 @@ def hard_coded(facts: Facts, toolkit: Toolkit) -> Finding | None:
     )
 
 
-@rule(
-    "cmake.cuda-compiler",
-    BUILD,
-    after=("toolkit.not-on-path",),
-    says=(
-        *phrases.NO_CUDA_COMPILER,
-        "the cuda compiler identification is unknown",
-        "could not find compiler set in environment variable cudacxx",
-        "could not find compiler set in environment variable cudahostcxx",
-        "could not find the compiler specified in the environment variable cuda",
-        "cmake_cuda_compiler not set, after enablelanguage",
-        "the cmake_cuda_compiler*is not a full path",
-        "nvcc*is not a full path",
-        "failed to detect a default cuda architecture",
-        "cmake_cuda_architectures must be non-empty if set",
-        "no cuda toolset found",
-        "looking for a cuda compiler - notfound",
-        "buildcustomizations/cuda*.props",
-        "the cuda toolkit*directory '' does not exist",
-        "cuda*.targets*msb4023",
-    ),
-    may_say=(
-        *phrases.NO_NVCC_THERE,
-        "cmakecudacompilerid.cu*failed",
-        "check for working cuda compiler*broken",
-        "could not find nvcc executable",
-        "failed to find nvcc",
-        "could not find cudatoolkit",
-    ),
-    hints=("cmake_cuda_compiler|cmakedeterminecuda|cmaketestcuda|enable_language(cuda",),
-)
+@rule("cmake.cuda-compiler", BUILD, after=("toolkit.not-on-path",))
 def cuda_compiler(facts: Facts) -> Finding | None:
     """CMake is pointed at a CUDA compiler that is not there, or does not suit the machine.
 

@@ -13,7 +13,6 @@ from cudadoctor.rule import BUILD, Finding, error, rule, warning
 from cudadoctor.steps import SetVariable, fix
 from cudadoctor.support.versions import dotted
 
-from . import phrases
 from .shared import set_at
 
 
@@ -48,34 +47,7 @@ def refused_in_cmake(facts: Facts, toolkit: Toolkit) -> Finding | None:
     )
 
 
-@rule(
-    "compiler.missing",
-    BUILD,
-    after=("toolkit.mixed",),
-    says=(
-        "cannot execute 'cc1plus'",
-        "error trying to exec 'cc1plus'",
-        "failed to preprocess host compiler properties",
-        "cannot find compiler 'cl.exe' in path",
-        "g++: not found",
-        "g++: command not found",
-        "microsoft visual studio configuration file*could not be found",
-        "could not set up the environment for microsoft visual",
-        "failed to find c compiler",
-        "cannot execute*cc1plus",
-        "nvcc fatal*cannot find compiler",
-        "nvcc cannot find a supported version of microsoft visual",
-        "microsoft visual c++ 14.0 or greater is required",
-        "no cmake_cxx_compiler could be found",
-        "command 'gcc' failed: no such file",
-        "unable to execute 'gcc'",
-        "gcc: no such file or directory",
-        "error checking compiler version for cl",
-        "command '['where', 'cl']' returned non-zero",
-        "invalid active developer path",
-    ),
-    hints=("nvcc|cuda cl.exe|g++|host~compiler not~found|not~find|no~such|missing",),
-)
+@rule("compiler.missing", BUILD, after=("toolkit.mixed",))
 def missing(facts: Facts) -> Finding | None:
     """nvcc finds no C++ host compiler.
 
@@ -109,35 +81,7 @@ def unread_ccbin(facts: Facts, toolkit: Toolkit) -> str:
     return "NVCC_CCBIN is set, but nvcc reads it only from CUDA 12.6"
 
 
-@rule(
-    "compiler.unsupported",
-    BUILD,
-    after=("compiler.missing",),
-    says=(
-        "unsupported gnu version",
-        "unsupported clang version",
-        "unsupported microsoft visual studio version",
-        "of the host compiler*is not supported",
-        "no longer supported as a host compiler",
-        "no supported gcc/g++ host compiler",
-        "is greater than the maximum required version by cuda",
-        "stl1002",
-        "unexpected compiler version, expected cuda",
-        "host compiler targets unsupported os",
-        *phrases.NEW_LIBSTDCXX,
-        "is less than the minimum required version by cuda",
-        "gcc versions later than*are not supported",
-        "cudafe++' died with status 0xc0000005",
-        "compiler is no longer supported as a host",
-    ),
-    may_say=(
-        "parameter packs not expanded",
-        "the cuda compiler identification is unknown",
-        "bits/floatn*error",
-        "failed to preprocess host compiler properties",
-    ),
-    hints=("nvcc|cuda gcc|g++|clang|msvc|visual~studio|host~compiler unsupported|not~supported|incompatible|too~new",),
-)
+@rule("compiler.unsupported", BUILD, after=("compiler.missing",))
 def unsupported(facts: Facts) -> Finding | None:
     """The toolkit refuses the host compiler.
 
@@ -165,23 +109,7 @@ def unsupported(facts: Facts) -> Finding | None:
     )
 
 
-@rule(
-    "compiler.system-headers",
-    BUILD,
-    after=("compiler.unsupported",),
-    says=(
-        "exception specification is incompatible with that of previous function",
-        "parameter packs not expanded",
-        '"__builtin_ia32_*is undefined',
-        'identifier "__float32x4_t" is undefined',
-        "unknown type name '__t0'",
-        "bits/floatn*error",
-        "mathcalls.h*error",
-        "math-vector.h*error",
-        "intrin.h*error: identifier",
-    ),
-    may_say=(*phrases.NEW_LIBSTDCXX,),
-)
+@rule("compiler.system-headers", BUILD, after=("compiler.unsupported",))
 def system_headers(facts: Facts) -> Finding | None:
     """The system's headers clash with the toolkit's.
 

@@ -8,8 +8,6 @@ from cudadoctor.facts import Facts
 from cudadoctor.rule import RUN, Finding, error, rule, warning
 from cudadoctor.steps import Fix, Run, advice, fix
 
-from . import phrases
-
 GIVE_GPUS = {
     "docker": "Start the container with: docker run --gpus all ...",
     "enroot": "Start the container with NVIDIA_VISIBLE_DEVICES=all.",
@@ -40,41 +38,7 @@ def without_libraries(facts: Facts, give_gpus: str) -> Finding:
     )
 
 
-@rule(
-    "container.no-gpu",
-    RUN,
-    after=("gpu.passthrough",),
-    says=(
-        "could not select device driver",
-        "unknown or invalid runtime name: nvidia",
-        "unknown runtime specified nvidia",
-        "the nvidia driver was not detected",
-        "nvidia-container-runtime*executable file not found",
-        "failed to discover gpu vendor from cdi",
-        'nvidia-smi": executable file not found',
-        "insufficient nvidia.com/gpu",
-        "nvidia-container-runtime-hook*not found",
-        "unknown runtime*nvidia",
-        'no runtime for "nvidia" is configured',
-        "nvidia-container-cli: device error",
-        "use the nvidia container toolkit to start this container",
-        "incompatible strategy detected",
-    ),
-    may_say=(
-        35,
-        *phrases.NO_DEVICE,
-        *phrases.NO_DRIVER,
-        *phrases.NVML_UNKNOWN,
-        phrases.FOUND_NO_DRIVER,
-        34,
-        *phrases.NO_COMMUNICATION,
-    ),
-    hints=(
-        phrases.NO_GPU_HINT,
-        "docker|podman|containerd|nvidia-container|oci~runtime nvidia|--gpus|[gpu]",
-        "libcuda.so|libnvidia-ml|nvcuda|nvml.dll",
-    ),
-)
+@rule("container.no-gpu", RUN, after=("gpu.passthrough",))
 def no_gpu(facts: Facts) -> Finding | None:
     """The container was started without the host's GPUs.
 
@@ -97,19 +61,7 @@ def no_gpu(facts: Facts) -> Finding | None:
     return None
 
 
-@rule(
-    "container.gpu-revoked",
-    RUN,
-    after=("container.no-gpu",),
-    says=phrases.NVML_UNKNOWN,
-    may_say=(
-        *phrases.NO_DEVICE,
-        "can't initialize nvml",
-        "/dev/nvidia*operation not permitted",
-        *phrases.UNKNOWN_ERROR,
-        304,
-    ),
-)
+@rule("container.gpu-revoked", RUN, after=("container.no-gpu",))
 def gpu_revoked(facts: Facts) -> Finding | None:
     """A running container has lost its right to the GPUs.
 
@@ -134,24 +86,7 @@ def generate_cdi(facts: Facts, path: str) -> Fix:
     return advice(f"Install nvidia-container-toolkit, and run: {generate.show()}")
 
 
-@rule(
-    "container.stale-cdi",
-    says=(
-        "unresolvable cdi devices",
-        "cdi device injection failed",
-        "failed to inject cdi devices",
-        "failed to stat cdi host device",
-        "cannot stat*libnvidia*no such file",
-        "cannot stat*_nvidia.so*no such file",
-        *phrases.combine("error stat'ing file|failed to stat|error mounting", "*libnvidia|*_nvidia.so|*libcuda.so"),
-        "failed to fulfil mount request*nvidia",
-        "setting up cdi devices",
-    ),
-    hints=(
-        "cdi nvidia",
-        "oci~runtime|crun|runc nvidia .so no~such~file",
-    ),
-)
+@rule("container.stale-cdi")
 def stale_cdi(facts: Facts) -> Finding | None:
     """The GPUs' description for container engines is out of date.
 

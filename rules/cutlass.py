@@ -65,26 +65,7 @@ def fetch_headers(facts: Facts) -> Fix:
     return fix("Fetch its headers, into a folder of their own.", wheel)
 
 
-@rule(
-    "cutlass.headers",
-    CUTLASS,
-    says=(
-        *(
-            f"{folder}/*{ending}"
-            for folder in ("cutlass", "cute")
-            for ending in (
-                *(f".{suffix}{words}" for suffix in ("h", "hpp") for words in (": no such file", "': no such file")),
-                *(f".{suffix}' file not found" for suffix in ("h", "hpp")),
-            )
-        ),
-        'cannot open source file "cutlass/',
-        'cannot open source file "cute/',
-        "cutlass*does not contain a cmakelists.txt",
-        'package configuration file provided by "nvidiacutlass"',
-        "csrc/cutlass is missing",
-    ),
-    hints=("cutlass not~found|no~such|not~find|missing",),
-)
+@rule("cutlass.headers", CUTLASS)
 def headers(facts: Facts) -> Finding | None:
     """CUTLASS's headers are not found.
 
@@ -108,7 +89,7 @@ def headers(facts: Facts) -> Finding | None:
     )
 
 
-@rule("cutlass.gpu", CUTLASS, may_say=("cutlass*error architecture mismatch", "kerrorarchmismatch"))
+@rule("cutlass.gpu", CUTLASS)
 def gpu(facts: Facts) -> Finding | None:
     """The GPU is too old for CUTLASS.
 
@@ -133,13 +114,7 @@ def newer_toolkit(facts: Facts, least: Version) -> Fix:
     return advice(f"Install CUDA {dotted(least)} or later: `cudadoctor install` shows the newest that fits.")
 
 
-@rule(
-    "cutlass.toolkit",
-    CUTLASS,
-    after=("toolkit.not-on-path", "toolkit.mixed", "cutlass.gpu"),
-    says=("cutlass*requires cuda*or higher", "cutlass*requires*cuda*toolkit"),
-    may_say=("this example requires cuda 1", "must be compiled with cuda 1*toolkit"),
-)
+@rule("cutlass.toolkit", CUTLASS, after=("toolkit.not-on-path", "toolkit.mixed", "cutlass.gpu"))
 def toolkit(facts: Facts) -> Finding | None:
     """The toolkit is too old for CUTLASS.
 
@@ -163,18 +138,7 @@ def toolkit(facts: Facts) -> Finding | None:
     )
 
 
-@rule(
-    "cutlass.compiler",
-    CUTLASS,
-    after=("compiler.system-headers", "cutlass.toolkit"),
-    says=(
-        "cutlass*requires*c++17",
-        'cutlass*namespace "std" has no member "conjunction"',
-        'cute/*namespace "std" has no member',
-        "cute/*constexpr if statements are a c++17 feature",
-    ),
-    may_say=('namespace "std" has no member "conjunction"',),
-)
+@rule("cutlass.compiler", CUTLASS, after=("compiler.system-headers", "cutlass.toolkit"))
 def compiler(facts: Facts) -> Finding | None:
     """CUTLASS is not compiled as C++17.
 
@@ -203,7 +167,7 @@ def newer_cmake(facts: Facts) -> Fix:
     return fix("Install CMake.", recipes.packages.install(facts.system, "cmake", "CMake"))
 
 
-@rule("cutlass.cmake", CUTLASS, may_say=("cmake 3.18 or higher is required", "cmake 3.19 or higher is required"))
+@rule("cutlass.cmake", CUTLASS)
 def cmake(facts: Facts) -> Finding | None:
     """CMake is missing or too old for CUTLASS.
 
@@ -234,17 +198,7 @@ def lacks_90a(facts: Facts, setting: TargetSetting) -> Finding | None:
     )
 
 
-@rule(
-    "cutlass.hopper",
-    CUTLASS,
-    after=("cutlass.toolkit",),
-    says=(
-        "arch conditional mma instruction used without targeting",
-        "without cute_arch_mma_sm90a_enabled",
-        "wgmma*not supported on .target 'sm_90'",
-        "setmaxnreg*not supported on .target 'sm_90'",
-    ),
-)
+@rule("cutlass.hopper", CUTLASS, after=("cutlass.toolkit",))
 def hopper(facts: Facts) -> Finding | None:
     """CUTLASS is built for Hopper as 90, not 90a.
 

@@ -12,7 +12,6 @@ from cudadoctor.facts.driver import Node
 from cudadoctor.rule import RUN, Finding, error, rule
 from cudadoctor.steps import Fix, Run, Tell, advice, fix
 
-from . import phrases
 from .shared import cuinit, noting
 
 NVML_NO_DRIVER = 9
@@ -42,32 +41,7 @@ def make_nodes(facts: Facts) -> Fix:
     return noting(recipes.nodes.at_every_boot(facts), "That is the work of `nvidia-modprobe -u -c=0`.")
 
 
-@rule(
-    "device.missing",
-    RUN,
-    after=("driver.not-loaded",),
-    says=(
-        "/dev/nvidia*no such file or directory",
-        "/dev/nvidia0 does not exist",
-        "could not insert 'nvidia_uvm'",
-        "failed to load nvidia-uvm",
-        "nvidia_*uvm': function not implemented",
-        "could not insert 'nvidia_*uvm",
-        "module nvidia-uvm not found",
-        "module nvidia_uvm not found",
-        "name='nvidia_*uvm",
-        "unable to create /dev/nvidia",
-        "/dev/nvidia-uvm*does not exist",
-        "failed to create*nvidia*device node",
-    ),
-    may_say=(
-        *phrases.UNKNOWN_ERROR,
-        "cuinit results in unknown_cuda_error",
-        *phrases.NO_DEVICE,
-        "could not open the device file /dev/nvidia",
-    ),
-    hints=("nvidia_uvm|nvidia-uvm|/dev/nvidia",),
-)
+@rule("device.missing", RUN, after=("driver.not-loaded",))
 def missing(facts: Facts) -> Finding | None:
     """A device file of the driver is absent, or has the wrong major number.
 
@@ -108,30 +82,7 @@ def gain_access(facts: Facts, node: Node) -> Fix:
     return fix(f"Add {user} to the group {node.group}.", join, LOG_IN_AGAIN)
 
 
-@rule(
-    "device.permission",
-    RUN,
-    after=("container.gpu-revoked",),
-    says=(
-        "nvml: insufficient permissions",
-        "nvmlerror_nopermission",
-        "nvml error: insufficient permissions",
-        "/dev/nvidia*permission denied",
-        "nvrmmeminitnvmap failed with permission denied",
-        "nvrmmemmgrinit failed",
-        "nvml_error_no_permission",
-        "nvrmmeminitnvmap failed",
-        "failed to open /dev/nvhost*permission",
-        "libnvrm_gpu.so: nvrmgpulibopen failed",
-    ),
-    may_say=(
-        *phrases.NO_DEVICE,
-        "could not open the device file /dev/nvidia",
-        *phrases.UNKNOWN_ERROR,
-        304,
-    ),
-    hints=("/dev/nvidia|/dev/nvhost|/dev/nvmap|nvml permission|denied",),
-)
+@rule("device.permission", RUN, after=("container.gpu-revoked",))
 def permission(facts: Facts) -> Finding | None:
     """This user may not open the GPU's device files.
 

@@ -33,38 +33,7 @@ def wrong_paths(facts: Facts, file: EditorFile, toolkit: Toolkit) -> Finding | N
     return None
 
 
-@rule(
-    "editor.include-path",
-    after=("toolkit.missing",),
-    says=(
-        "cannot find cuda installation*--cuda-path",
-        "cannot find libdevice for sm_",
-        "unknown type name '__global__'",
-        "unknown type name '__device__'",
-        "squiggles are disabled for this translation unit*.cu",
-        'cannot open source file "cuda_runtime.h"',
-        'cannot open source file "device_launch_parameters.h"',
-        "'texture_fetch_functions.h' file not found",
-        "'curand_mtgp32_kernel.h' file not found",
-        "unknown argument: '-forward-unknown-to-host-compiler'",
-        "unknown argument: '--generate-code",
-        "unknown argument: '--expt-",
-        "unknown argument: '-gencode",
-        *(
-            phrase
-            for name in ("threadidx", "blockidx", "blockdim", "griddim", "__syncthreads")
-            for phrase in (f'identifier "{name}" is undefined', f"symbol '{name}' could not be resolved")
-        ),
-        'cannot open source file "cuda*c/c++(1696)',
-    ),
-    may_say=(
-        "'cuda_runtime.h' file not found",
-        "undeclared identifier 'threadidx'",
-        "undeclared identifier 'blockidx'",
-        'cannot open source file "cuda',
-    ),
-    hints=("clangd|intellisense|includepath cuda",),
-)
+@rule("editor.include-path", after=("toolkit.missing",))
 def include_path(facts: Facts) -> Finding | None:
     """The editor's settings do not lead to the toolkit.
 

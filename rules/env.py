@@ -13,7 +13,6 @@ from cudadoctor.facts.toolchain import DEFAULT_LINK, Toolkit
 from cudadoctor.rule import BUILD, RUN, Finding, error, rule, warning
 from cudadoctor.steps import Fix, SetVariable, advice, fix
 
-from . import phrases
 from .shared import cuinit, set_at
 
 
@@ -38,22 +37,7 @@ def show_every_gpu(facts: Facts, value: str) -> Fix:
     return fix("Unset the variable, which shows every GPU.", SetVariable("CUDA_VISIBLE_DEVICES", value, "unset"))
 
 
-@rule(
-    "env.visible-devices",
-    RUN,
-    after=("gpu.lost", "container.no-gpu"),
-    says=(
-        101,
-        *phrases.NO_DEVICE,
-        "cuda_visible_devices is set to",
-        "device >= 0 && device < num_gpus",
-        "invalid cuda '--device",
-        "invalid device id",
-        "cuda_visible_devices*is invalid",
-        "attempting to deserialize object on cuda device*but torch.cuda.device_count",
-    ),
-    hints=(phrases.NO_GPU_HINT,),
-)
+@rule("env.visible-devices", RUN, after=("gpu.lost", "container.no-gpu"))
 def visible_devices(facts: Facts) -> Finding | None:
     """CUDA_VISIBLE_DEVICES hides every GPU.
 
@@ -85,30 +69,7 @@ def is_set_for_libraries(env: Mapping[str, str], name: str, toolkit: Toolkit) ->
     return name == "CUDA_PATH" and bool(prefix) and env[name].startswith(prefix)
 
 
-@rule(
-    "env.cuda-home",
-    BUILD,
-    after=("toolkit.broken-link",),
-    says=(
-        "/bin/bin/nvcc",
-        "/bin/nvcc/bin/nvcc",
-        "/lib64/bin/nvcc",
-        ":/bin/nvcc",
-        ":/usr/local/cuda*/bin/nvcc",
-        "cuda*:/usr/local/cuda*/bin/nvcc",
-    ),
-    may_say=(
-        *phrases.NO_NVCC_THERE,
-        *phrases.NO_CUDA_HOME,
-        *phrases.NO_RUNTIME_HEADER,
-        *phrases.NO_LIBRARY_HEADER,
-        "libdevice not found",
-        "can't find libdevice directory",
-        "mismatches the version that was used to compile",
-        *phrases.NOT_LINKED,
-    ),
-    hints=("cuda_home|cuda_path|cuda_root|cudatoolkit_root|cuda_toolkit_root",),
-)
+@rule("env.cuda-home", BUILD, after=("toolkit.broken-link",))
 def cuda_home(facts: Facts) -> Finding | None:
     """CUDA_HOME or CUDA_PATH names no toolkit.
 

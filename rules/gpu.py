@@ -6,35 +6,12 @@ from cudadoctor.facts import Facts
 from cudadoctor.rule import RUN, Finding, error, rule, warning
 from cudadoctor.steps import advice
 
-from . import phrases
 from .shared import cuinit, has_gpu
 
 NVML_GPU_IS_LOST = 15
 
 
-@rule(
-    "gpu.none",
-    RUN,
-    after=("scheduler.no-gpu",),
-    says=(
-        phrases.FOUND_NO_DRIVER,
-        "you do not appear to have an nvidia gpu",
-        "cannot find valid gpu for '-arch=native'",
-        "no nvidia gpu found",
-        "no nvidia graphics adapter found",
-    ),
-    may_say=(
-        35,
-        *phrases.NO_DEVICE,
-        *phrases.NO_DRIVER,
-        *phrases.NO_COMMUNICATION,
-        *phrases.CPU_TORCH,
-        *phrases.NO_SUCH_DEVICE,
-        "no devices were found",
-        34,
-    ),
-    hints=(phrases.NO_GPU_HINT,),
-)
+@rule("gpu.none", RUN, after=("scheduler.no-gpu",))
 def none(facts: Facts) -> Finding | None:
     """There is no NVIDIA GPU.
 
@@ -58,20 +35,7 @@ def none(facts: Facts) -> Finding | None:
     return warning("No NVIDIA GPU was found, so CUDA programs cannot run here.", seen, fix=advice(step), stops=True)
 
 
-@rule(
-    "gpu.passthrough",
-    RUN,
-    after=("gpu.none",),
-    says=("already bound to vfio", "already bound to pci-stub", "vfio-pci*nvidia", "kernel driver in use: vfio-pci"),
-    may_say=(
-        *phrases.NO_COMMUNICATION,
-        *phrases.NO_SUCH_DEVICE,
-        "probe routine was not called for",
-        "obtained ownership of the nvidia device",
-        *phrases.NO_DEVICES_FOUND,
-        *phrases.NO_DEVICE,
-    ),
-)
+@rule("gpu.passthrough", RUN, after=("gpu.none",))
 def passthrough(facts: Facts) -> Finding | None:
     """The GPU is reserved for a virtual machine.
 
@@ -91,31 +55,7 @@ def passthrough(facts: Facts) -> Finding | None:
     )
 
 
-@rule(
-    "gpu.lost",
-    RUN,
-    after=("gpu.passthrough",),
-    says=(
-        "fallen off the bus",
-        "gpu is lost",
-        "gpuislost",
-        "gpu_is_lost",
-        "determine the device handle for gpu*unknown error",
-        "xid (pci:*): 79,",
-        "gpu lost from the bus",
-        "xid 79, gpu",
-        "unable to change power state from d3*device inaccessible",
-    ),
-    may_say=(
-        *phrases.NO_DEVICES_FOUND,
-        *phrases.NVML_UNKNOWN,
-        "determine the device handle for gpu",
-        *phrases.UNKNOWN_ERROR,
-        "gpu requires reset",
-        *phrases.NO_DEVICE,
-    ),
-    hints=("nvrm|nvidia bus|lost|xid~79|d3cold",),
-)
+@rule("gpu.lost", RUN, after=("gpu.passthrough",))
 def lost(facts: Facts) -> Finding | None:
     """A GPU has fallen off the PCI bus.
 

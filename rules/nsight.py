@@ -13,7 +13,7 @@ from cudadoctor.support.versions import dotted
 NSIGHT: tuple[Ability, ...] = ("nsight",)
 
 
-@rule("nsight.missing", NSIGHT, says=("ncu: command not found", "nsys: command not found", "nvvp: command not found"))
+@rule("nsight.missing", NSIGHT)
 def missing(facts: Facts) -> Finding | None:
     """Nsight is needed and not installed.
 
@@ -25,33 +25,7 @@ def missing(facts: Facts) -> Finding | None:
     return error("No Nsight tool is installed: there is no ncu, nvprof, nvvp or nsight.", fix=advice(step))
 
 
-@rule(
-    "nsight.java",
-    NSIGHT,
-    says=(
-        "must be available in order to run nvvp",
-        "must be available in order to run nsight",
-        "nvvp: an error has occurred",
-        "nsight: an error has occurred",
-        "com.nvidia.viper",
-        "libnvvp*java",
-        "nvvp_workspace*.log",
-        "nvvp*java was started but",
-        "nsight*java was started but",
-        "libnsight*java",
-        "nvidia-visual-profiler*java",
-        "nvidia_visual_profiler*.log",
-        "nvidia-visual-profiler*.log",
-        "cuda-workspace*.metadata*.log",
-    ),
-    may_say=(
-        "org.eclipse.osgi.storage.storage.<init>",
-        "urlclassloader.addurl*accessible",
-        "java was started but returned exit code=13",
-        "noclassdeffounderror: javax/annotation/postconstruct",
-    ),
-    hints=("nvvp|nsight|visual~profiler java|jvm|jre|eclipse",),
-)
+@rule("nsight.java", NSIGHT)
 def java(facts: Facts) -> Finding | None:
     """Nsight Eclipse Edition or the Visual Profiler starts with the wrong Java.
 
@@ -76,18 +50,7 @@ def java(facts: Facts) -> Finding | None:
     )
 
 
-@rule(
-    "nsight.permission",
-    NSIGHT,
-    says=(
-        "err_nvgpuctrperm",
-        "cupti_error_insufficient_privileges",
-        "does not have permission to profile",
-        "does not have permission to access nvidia gpu performance counters",
-        "cuptiprofiler*failed with error 35",
-    ),
-    hints=("cupti|nvprof|profil permission|privilege|admin",),
-)
+@rule("nsight.permission", NSIGHT)
 def permission(facts: Facts) -> Finding | None:
     """Only root may read the GPU's performance counters.
 

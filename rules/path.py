@@ -10,31 +10,10 @@ from cudadoctor.rule import RUN, Finding, error, info, rule, warning
 from cudadoctor.steps import SetVariable, fix
 from cudadoctor.support.versions import dotted
 
-from . import phrases
 from .shared import has_gpu, off_path
 
 
-@rule(
-    "path.library",
-    RUN,
-    says=(
-        *phrases.NO_LIBRARY,
-        "cannot find -lcuda: no such",
-    ),
-    may_say=(
-        "undefined symbol: __nvjitlink",
-        "loaded runtime cudnn library",
-        *phrases.NO_LIBCUDA,
-        *phrases.NOT_LINKED,
-        "cupy failed to load",
-        "libnvvm cannot be found",
-        "could not find cuda drivers on",
-    ),
-    hints=(
-        "libcudart|libcublas|libcudnn|libcufft|libcurand|libcusparse|libcusolver|libnvrtc|libcupti"
-        "|cudart64|cudnn64|cublas64 load|open|not~found|not~find|missing|locate",
-    ),
-)
+@rule("path.library", RUN)
 def library_path(facts: Facts) -> Finding | None:
     """The loader cannot find the toolkit's shared libraries, or the driver's.
 

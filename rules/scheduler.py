@@ -8,25 +8,10 @@ from cudadoctor.facts import Facts
 from cudadoctor.rule import RUN, Finding, error, rule, warning
 from cudadoctor.steps import advice
 
-from . import phrases
 from .shared import has_gpu
 
 
-@rule(
-    "scheduler.no-gpu",
-    RUN,
-    may_say=(
-        *phrases.NO_DEVICE,
-        *phrases.NO_DRIVER,
-        "no devices were found",
-        phrases.FOUND_NO_DRIVER,
-        35,
-        *phrases.NO_COMMUNICATION,
-        *phrases.NVML_UNKNOWN,
-    ),
-    says=("invalid generic resource (gres) specification",),
-    hints=("srun|sbatch|slurm|salloc gres|gpu",),
-)
+@rule("scheduler.no-gpu", RUN)
 def no_gpu_in_job(facts: Facts) -> Finding | None:
     """The cluster's scheduler gave this shell no GPU.
 

@@ -8,7 +8,6 @@ from cudadoctor.facts.driver import Library
 from cudadoctor.rule import RUN, Finding, error, rule, warning
 from cudadoctor.steps import Fix, Step, advice, fix
 
-from . import phrases
 from .shared import RELOAD_LOADER, UNINSTALL_RUNFILE, cuinit, is_compat
 
 
@@ -23,28 +22,7 @@ def remove_driver(facts: Facts, library: Library) -> Fix:
     return fix("Remove the Linux driver.", removal, RELOAD_LOADER)
 
 
-@rule(
-    "wsl.linux-driver",
-    RUN,
-    after=("gpu.none",),
-    may_say=(
-        *phrases.NO_DEVICE,
-        *phrases.NO_COMMUNICATION,
-        "libnvidia-ml.so.1: file exists",
-        *phrases.NO_LIBCUDA,
-        35,
-        *phrases.NVML_MISMATCH,
-        phrases.FOUND_NO_DRIVER,
-        *phrases.NO_MODULE,
-        *phrases.UNKNOWN_ERROR,
-        "wsl environment detected but no adapters were found",
-    ),
-    says=(
-        "libcuda.so.1: file exists",
-        "gpu access blocked by the operating system",
-    ),
-    hints=("wsl libcuda|nvidia",),
-)
+@rule("wsl.linux-driver", RUN, after=("gpu.none",))
 def linux_driver(facts: Facts) -> Finding | None:
     """A Linux driver is installed inside WSL.
 

@@ -10,7 +10,6 @@ from cudadoctor.rule import RUN, Finding, error, info, rule
 from cudadoctor.steps import REBOOT, Fix, fix
 from cudadoctor.support.versions import version
 
-from .. import phrases
 from ..shared import cuinit, host_driver
 
 
@@ -27,27 +26,7 @@ def families_here(facts: Facts) -> list[Family]:
     return [family(card) for card in facts.hardware.cards if not card.is_passed_through]
 
 
-@rule(
-    "driver.missing",
-    RUN,
-    after=("gpu.lost", "container.no-gpu"),
-    says=phrases.NO_DRIVER,
-    may_say=(
-        35,
-        221,
-        phrases.FOUND_NO_DRIVER,
-        *phrases.NO_COMMUNICATION,
-        *phrases.NO_MODULE,
-        *phrases.NO_DEVICE,
-        34,
-        "your nvidia driver is too old or missing",
-    ),
-    hints=(
-        "libcuda.so|libnvidia-ml|nvcuda|nvml.dll",
-        "nvidia~driver|cuda~driver not~found|not~installed|missing|no~nvidia|not~detected|not~load",
-        phrases.NO_GPU_HINT,
-    ),
-)
+@rule("driver.missing", RUN, after=("gpu.lost", "container.no-gpu"))
 def missing(facts: Facts) -> Finding | None:
     """The NVIDIA driver is not installed.
 
@@ -81,31 +60,7 @@ def missing(facts: Facts) -> Finding | None:
     return None
 
 
-@rule(
-    "driver.gpu-unsupported",
-    RUN,
-    after=("driver.missing",),
-    says=(
-        "legacy drivers",
-        "nvidia driver will ignore",
-        "is not supported by the nvidia*driver release",
-        "is not supported by the*driver release",
-        "nvrm: no nvidia gpu found",
-        "no nvidia graphics adapter found",
-        "legacy linux graphics drivers",
-        "is no longer supported by*nvidia driver",
-        "nvrm*is not supported by the",
-    ),
-    may_say=(
-        *phrases.NO_COMMUNICATION,
-        *phrases.NO_SUCH_DEVICE,
-        "does not include the required gpu",
-        *phrases.NO_DEVICES_FOUND,
-        "no nvidia gpu found",
-        *phrases.NO_DEVICE,
-    ),
-    hints=("nvrm|nvidia-installer|nvidia~driver legacy|not~supported|unsupported",),
-)
+@rule("driver.gpu-unsupported", RUN, after=("driver.missing",))
 def gpu_unsupported(facts: Facts) -> Finding | None:
     """The installed driver does not know this GPU.
 
@@ -134,19 +89,7 @@ def gpu_unsupported(facts: Facts) -> Finding | None:
     )
 
 
-@rule(
-    "driver.module-flavor",
-    RUN,
-    after=("driver.gpu-unsupported",),
-    says=(
-        "requires use of the nvidia open kernel module",
-        "does not include the required gpu",
-        "is not supported by open",
-        "openrmenableunsupportedgpus",
-        *phrases.NO_DEVICES_FOUND,
-    ),
-    may_say=(*phrases.NO_COMMUNICATION, *phrases.NO_SUCH_DEVICE, *phrases.NO_DEVICE),
-)
+@rule("driver.module-flavor", RUN, after=("driver.gpu-unsupported",))
 def module_flavor(facts: Facts) -> Finding | None:
     """The kernel module is the wrong flavour for this GPU.
 

@@ -6,27 +6,12 @@ from cudadoctor.facts import Facts
 from cudadoctor.rule import RUN, Finding, error, rule
 from cudadoctor.support.versions import version
 
-from .. import phrases
 from ..shared import cuinit, is_compat, reached_through, unlist
 
 SMALLEST_DRIVER = 1 << 20  # a real libcuda is many megabytes, and the stub some tens of kilobytes
 
 
-@rule(
-    "driver.stub-library",
-    RUN,
-    after=("gpu.passthrough", "container.no-gpu"),
-    says=(
-        34,
-        "you should always run with libnvidia-ml.so",
-        "cuinit results in unknown_cuda_error",
-        "/stubs/libcuda.so.1",
-        "cuinit*unknown error (34)",
-        "libcuda.so*stub library",
-    ),
-    may_say=(35,),
-    hints=("stub libcuda|libnvidia|cuda~driver",),
-)
+@rule("driver.stub-library", RUN, after=("gpu.passthrough", "container.no-gpu"))
 def stub_library(facts: Facts) -> Finding | None:
     """Programs load the toolkit's stub in place of the driver.
 
@@ -47,17 +32,7 @@ def stub_library(facts: Facts) -> Finding | None:
     )
 
 
-@rule(
-    "driver.compat-library",
-    RUN,
-    after=("driver.stub-library", "driver.not-loaded"),
-    says=(803, 804),
-    may_say=(
-        *phrases.NVML_MISMATCH,
-        "kernel version*does not match dso version",
-    ),
-    hints=("/compat|cuda-compat libcuda|cuda",),
-)
+@rule("driver.compat-library", RUN, after=("driver.stub-library", "driver.not-loaded"))
 def compat_library(facts: Facts) -> Finding | None:
     """A forward-compatibility libcuda is loaded where it cannot work.
 

@@ -10,7 +10,6 @@ from cudadoctor.facts.driver import Module
 from cudadoctor.rule import RUN, Finding, error, rule
 from cudadoctor.steps import REBOOT, EditLine, Fix, Packages, Run, Step, Tell, WriteFile, advice, fix
 
-from .. import phrases
 from ..shared import host_driver
 
 FREE_DRIVERS = ("nouveau", "nova", "nova-core", "nova_core", "NovaCore")
@@ -24,48 +23,7 @@ def unloaded(facts: Facts) -> bool:
     return host_driver(facts) and not facts.kernel.loaded
 
 
-@rule(
-    "driver.not-built-for-kernel",
-    RUN,
-    after=("driver.module-flavor",),
-    says=(
-        *phrases.NO_MODULE,
-        "bad return status for module build",
-        "your kernel headers for kernel*cannot be found",
-        "unable to find the kernel source tree",
-        'an error occurred while performing the step: "building kernel modules',
-        "could not insert 'nvidia*exec format error",
-        "could not insert 'nvidia*invalid module format",
-        "nvidia: disagrees about version of symbol",
-        "nvidia: version magic",
-        "nvidia kernel module missing*falling back to nouveau",
-        "error processing package nvidia-dkms",
-        "error processing package nvidia-kernel-dkms",
-        "/var/lib/dkms/nvidia*make.log",
-        "kernel headers for module nvidia",
-        "dkms install*nvidia*exited",
-        "dkms autoinstall*failed for nvidia",
-        "module build for kernel*was skipped",
-        "unable to build the nvidia kernel module",
-        "failed to build*nvidia*kernel module",
-        "building and installing nvidia-kmod*failed",
-        "kernel source for this kernel does not seem to be installed",
-        "nvidia: unknown symbol",
-        "could not insert 'nvidia*unknown symbol in module",
-        "gpl-incompatible module nvidia",
-        "/nvidia/nv*.o] error",
-        "the cc version check failed",
-        "compiler differs from the one used to build the kernel",
-        "failed to find module 'nvidia",
-        "dkms module 'nvidia*fail",
-        "/var/lib/dkms/nvidia*does not exist",
-    ),
-    may_say=(*phrases.NO_COMMUNICATION, "unable to load the kernel module 'nvidia", *phrases.NO_DEVICE),
-    hints=(
-        "dkms|akmod|kmod nvidia",
-        "nvidia kernel~header|kernel~source|kernel-devel|linux-headers|vermagic",
-    ),
-)
+@rule("driver.not-built-for-kernel", RUN, after=("driver.module-flavor",))
 def not_built(facts: Facts) -> Finding | None:
     """The driver has no module for the running kernel.
 
@@ -120,34 +78,7 @@ def sign_and_enrol(facts: Facts, module: Module) -> Fix:
     return fix("Sign the module with this machine's own key, and enrol the key.", *sign, *enrol)
 
 
-@rule(
-    "driver.secure-boot",
-    RUN,
-    after=("driver.not-built-for-kernel",),
-    says=(
-        "key was rejected by service",
-        "required key not available",
-        "loading of unsigned module is rejected",
-        "loading of module with unavailable key is rejected",
-        "unsigned module loading is restricted",
-        "pkcs#7 signature not signed with a trusted key",
-        "could not insert 'nvidia*operation not permitted",
-        "insertion of unsigned module",
-        "loading of untrusted modules is restricted",
-        "not signed by a key that is trusted by the kernel",
-        "nvidia_uvm': operation not permitted",
-    ),
-    may_say=(
-        *phrases.NO_COMMUNICATION,
-        "unable to load the kernel module 'nvidia",
-        *phrases.NO_DEVICE,
-        "nvidia kernel module missing*falling back to nouveau",
-    ),
-    hints=(
-        "nvidia signature|signed|secure~boot|lockdown",
-        "nvidia kernel~module",
-    ),
-)
+@rule("driver.secure-boot", RUN, after=("driver.not-built-for-kernel",))
 def secure_boot(facts: Facts) -> Finding | None:
     """Secure Boot keeps the driver's module out.
 
@@ -172,26 +103,7 @@ def keep_out(facts: Facts, driver: str) -> Fix:
     return fix(f"Keep {driver} from loading.", blacklist, *lift_blacklists(facts), *rebuild, REBOOT)
 
 
-@rule(
-    "driver.nouveau",
-    RUN,
-    after=("driver.secure-boot",),
-    says=(
-        "already bound to nouveau",
-        "already bound to nova",
-        "nouveau kernel driver is currently in use",
-        "obtained ownership of the nvidia device",
-        "probe routine was not called for",
-        "kernel driver in use: nouveau",
-        "modprobe configuration files to disable nouveau",
-        "for some distributions, nouveau can be disabled",
-        "nouveau 0000:*: nvidia",
-        "nouveau 0000:*: drm",
-        "initialized nouveau",
-    ),
-    may_say=(*phrases.NO_COMMUNICATION, *phrases.NO_SUCH_DEVICE, *phrases.NO_DEVICE),
-    hints=("nouveau",),
-)
+@rule("driver.nouveau", RUN, after=("driver.secure-boot",))
 def nouveau(facts: Facts) -> Finding | None:
     """The free nouveau or nova driver holds the GPU.
 
@@ -221,29 +133,7 @@ def load_module(facts: Facts) -> Fix:
     return fix("Lift the blacklist and load the module.", *lift_blacklists(facts), LOAD_MODULE)
 
 
-@rule(
-    "driver.not-loaded",
-    RUN,
-    after=("driver.nouveau",),
-    says=(
-        *phrases.NO_COMMUNICATION,
-        "could not insert 'off'",
-        "module nvidia is blacklisted",
-        "module 'nvidia*is deny-listed",
-    ),
-    may_say=(
-        *phrases.NO_DEVICE,
-        phrases.FOUND_NO_DRIVER,
-        35,
-        *phrases.UNKNOWN_ERROR,
-        *phrases.NO_SUCH_DEVICE,
-        "failed to load nvidia-uvm",
-    ),
-    hints=(
-        "modprobe|modules-load|insmod nvidia",
-        "nvidia kernel~module",
-    ),
-)
+@rule("driver.not-loaded", RUN, after=("driver.nouveau",))
 def not_loaded(facts: Facts) -> Finding | None:
     """The driver's kernel module is installed but not loaded.
 

@@ -7,39 +7,10 @@ from cudadoctor.facts import Facts
 from cudadoctor.rule import RUN, Finding, error, rule
 from cudadoctor.steps import Fix, Run, advice, fix
 
-from .. import phrases
 from ..shared import cuinit, has_gpu, off_path
 
 
-@rule(
-    "driver.unresponsive",
-    RUN,
-    says=(
-        "timeout waiting for rpc from gsp",
-        "waiting for rpc response from gpu",
-        "task nvidia-smi*blocked for more than",
-        "xid (pci:*): 119,",
-        "xid (pci:*): 120,",
-        "gpu requires reset",
-        "nvidia-smi*segmentation fault",
-        "nvrm: xid*timeout",
-        "nvrm: xid*gsp",
-        "nvidia-smi*timed out",
-        "timed out*nvidia-smi",
-        "nvml error: timeout",
-        "nvml error: timed out",
-        "nvidia-container-cli*timed out",
-        "error while waiting for gpu progress",
-        "xid (pci:*): 154,",
-        "xid (pci:*): 62,",
-        "gsp timeout",
-    ),
-    may_say=(
-        *phrases.NO_DEVICES_FOUND,
-        "determine the device handle for gpu",
-    ),
-    hints=("nvrm|nvidia-smi|nvml timeout|timed~out|hang|gsp|stuck",),
-)
+@rule("driver.unresponsive", RUN)
 def unresponsive(facts: Facts) -> Finding | None:
     """The driver hangs or crashes when CUDA starts.
 
@@ -68,25 +39,7 @@ def start_fabric_manager(facts: Facts, driver: str, packaged: list[str]) -> Fix:
     return fix(f"Run the fabric manager, at version {driver}.", *install, start)
 
 
-@rule(
-    "driver.fabric-manager",
-    RUN,
-    after=("gpu.none",),
-    says=(
-        802,
-        "nvidia-fabricmanager.service*fail",
-        "fabric manager*don't match with driver version",
-        "failed to start nvidia fabric manager",
-        "fabric manager*is not running",
-        "fabricmanager*incompatible",
-        "fabric manager*not installed",
-        "nvswitch*fabric manager",
-        "request to query nvswitch device information*failed",
-        "nvidia-fabricmanager.service*not found",
-        "nvidia-fabricmanager.service could not be found",
-    ),
-    hints=("fabricmanager|fabric~manager|fabric-manager|nvswitch",),
-)
+@rule("driver.fabric-manager", RUN, after=("gpu.none",))
 def fabric_manager(facts: Facts) -> Finding | None:
     """The NVSwitch fabric is not up.
 
@@ -118,14 +71,7 @@ def reload_uvm(facts: Facts) -> Fix:
     return fix("Reload nvidia_uvm.", unload, load)
 
 
-@rule(
-    "driver.uvm-stale",
-    RUN,
-    after=("device.missing", "device.permission", "driver.version-mismatch"),
-    says=(*phrases.UNKNOWN_ERROR, "uvm encountered global fatal error"),
-    may_say=(46, "cuinit results in unknown_cuda_error"),
-    hints=("nvidia_uvm|nvidia-uvm",),
-)
+@rule("driver.uvm-stale", RUN, after=("device.missing", "device.permission", "driver.version-mismatch"))
 def uvm_stale(facts: Facts) -> Finding | None:
     """The unified-memory module is stuck, usually after a suspend.
 
@@ -152,8 +98,6 @@ def uvm_stale(facts: Facts) -> Finding | None:
         "env.visible-devices",
         "wsl.linux-driver",
     ),
-    says=(46, 304, 805),
-    may_say=(3, *phrases.NO_DEVICES_FOUND),
 )
 def failed(facts: Facts) -> Finding | None:
     """CUDA does not start, for a reason that no other rule knows.

@@ -12,7 +12,6 @@ from cudadoctor.facts import Facts
 from cudadoctor.rule import Finding, error, rule
 from cudadoctor.support.versions import dotted
 
-from .. import phrases
 from ..shared import noting
 
 SOUND_LIBCUDA = ("driver.version-mismatch", "wsl.linux-driver")
@@ -32,42 +31,7 @@ def newer_driver(facts: Facts, branch: int) -> str:
     return f"Or keep this toolkit, and upgrade {driver} to {span}."
 
 
-@rule(
-    "driver.too-old",
-    ("run",),
-    after=("toolkit.gpu-unsupported", *SOUND_LIBCUDA),
-    says=(
-        35,
-        36,
-        222,
-        "unsatisfied condition: cuda>=",
-        "please update your driver to a newer version",
-        "was built for nvidia driver release*or later",
-        "is older than the ptx compiler version",
-        "is older than the ptxas cuda version",
-        "your nvidia driver is too old or missing",
-        "[222] call to culink",
-        "please update your driver",
-        "requires*nvidia driver*or newer",
-        "driver does not support the required nvenc",
-        "cuda driver version*is less than",
-        "the minimum required nvidia driver",
-        "ptx was compiled with an unsupported toolchain",
-        "application ptx input*unsupported .version",
-    ),
-    may_say=(
-        804,
-        *phrases.OLD_FOR_TORCH,
-        200,
-        phrases.NEWER_PTX,
-        *phrases.NO_DEVICE,
-        "libcuda.so*undefined symbol",
-        "undefined symbol: cutensormap",
-        "undefined symbol: cugetprocaddress",
-        218,
-    ),
-    hints=("driver cuda|nvidia old|insufficient|update|upgrade|newer|at~least|minimum",),
-)
+@rule("driver.too-old", ("run",), after=("toolkit.gpu-unsupported", *SOUND_LIBCUDA))
 def driver_too_old(facts: Facts) -> Finding | None:
     """The driver is too old for the toolkit.
 

@@ -12,7 +12,6 @@ from cudadoctor.facts.driver import Library
 from cudadoctor.rule import RUN, Finding, error, rule, warning
 from cudadoctor.steps import REBOOT, Fix, Tell, advice, fix
 
-from .. import phrases
 from ..shared import RELOAD_LOADER, UNINSTALL_RUNFILE, cuinit, is_compat, reached_through, unlist
 
 
@@ -43,34 +42,7 @@ def keep_one_branch(facts: Facts, running: str) -> Fix:
     return fix(f"Keep only driver {keep}.", recipes.packages.remove_driver(facts.system, others), RELOAD_LOADER, REBOOT)
 
 
-@rule(
-    "driver.mixed-install",
-    RUN,
-    after=("driver.compat-library",),
-    says=(
-        "alternate driver installation",
-        "trying to overwrite*nvidia",
-        "nvidia driver appears to have been installed previously",
-        "diversion of*by nvidia*clashes",
-        "conflicts with file from package*nvidia",
-        "libnvidia*exists in filesystem",
-        "nvidia-installer-cleanup",
-        "conflicts with xorg-x11-drv-nvidia",
-        "conflicts between attempted installs of*nvidia",
-    ),
-    may_say=(
-        803,
-        *phrases.NVML_MISMATCH,
-        "nvrm: api mismatch",
-        804,
-        "kernel version*does not match dso version",
-        *phrases.NO_COMMUNICATION,
-    ),
-    hints=(
-        "nvidia conflict|breaks|overwrite|unmet~dependencies|held~broken",
-        "nvidia|nvrm|nvml version mismatch|differ|match",
-    ),
-)
+@rule("driver.mixed-install", RUN, after=("driver.compat-library",))
 def mixed_install(facts: Facts) -> Finding | None:
     """Parts of two drivers are installed.
 
@@ -123,29 +95,7 @@ def match_versions(facts: Facts, library: Library, running: str, on_disk: str) -
     return recipes.driver.install_compatible(facts)
 
 
-@rule(
-    "driver.version-mismatch",
-    RUN,
-    after=("driver.mixed-install",),
-    says=(
-        *phrases.NVML_MISMATCH,
-        "nvrm: api mismatch",
-        "kernel version*does not match dso version",
-        "this kernel module has the version",
-        "does not match kernel module version",
-        "version mismatch: nvidia.ko",
-    ),
-    may_say=(
-        803,
-        804,
-        "cuinit results in unknown_cuda_error",
-        *phrases.UNKNOWN_ERROR,
-        35,
-        "can't initialize nvml",
-        *phrases.NO_DEVICE,
-    ),
-    hints=("nvidia|nvrm|nvml version mismatch|differ|match",),
-)
+@rule("driver.version-mismatch", RUN, after=("driver.mixed-install",))
 def version_mismatch(facts: Facts) -> Finding | None:
     """The driver's libraries and its loaded kernel module differ in version.
 

@@ -10,7 +10,6 @@ from cudadoctor.rule import Finding, error, info, rule, warning
 from cudadoctor.steps import advice
 from cudadoctor.support.versions import dotted
 
-from .. import phrases
 from ..shared import together
 from .common import A_GPU, PYTHON, another_build, by_ptx, hopeless, left_out, suited, targets, where
 
@@ -43,48 +42,7 @@ def not_for_cuda(facts: Facts, framework: Framework) -> Finding:
     return report(message, where(facts, framework), fix=another_build(facts, framework), stops=True)
 
 
-@rule(
-    "python.cpu-build",
-    PYTHON,
-    after=A_GPU,
-    says=(
-        *phrases.CPU_TORCH,
-        "pytorch is not linked with support for cuda",
-        "without aten_cuda library",
-        "module 'torch._c' has no attribute '_cuda_",
-        "tried to instantiate dummy base class",
-        "cuda used to build pytorch: none",
-        "pytorch version: *+cpu",
-        "torch version: *+cpu",
-        "(you have *+cpu)",
-        "cuda-enabled jaxlib is not installed",
-        "unknown backend: 'gpu' requested",
-        "unknown backend cuda",
-        "backend 'cuda' is not in the list of known backends",
-        "module 'jaxlib.xla_extension' has no attribute 'gpuallocatorconfig'",
-        "'cudaexecutionprovider' is not in available provider names",
-        "cudaexecutionprovider*but the available execution providers are",
-        "cuda execution provider is not enabled in this build",
-        "does not contain a subset of available providers",
-        "no gpu/tpu found, falling back to cpu",
-    ),
-    may_say=(
-        "torch.cuda.is_available() is false",
-        "cuda is not available",
-        "torch is not able to use gpu",
-        "with arguments from the 'cuda' backend",
-        "distributed package doesn't have nccl built in",
-        "no supported gpu backend found",
-        "num gpus available: 0",
-        "not compiled with gpu support",
-        "torch.cuda.is_available() is false",
-        "cuda is not available",
-    ),
-    hints=(
-        "torch|jax|tensorflow|onnxruntime cuda|gpu not~compiled|not~built|cpu-only|cpu~only|without~cuda|+cpu",
-        "cudaexecutionprovider available",
-    ),
-)
+@rule("python.cpu-build", PYTHON, after=A_GPU)
 def cpu_build(facts: Facts) -> Finding | None:
     """A framework was built without CUDA.
 
@@ -111,36 +69,7 @@ def unsupported(facts: Facts, framework: Framework) -> Finding | None:
     )
 
 
-@rule(
-    "python.gpu-unsupported",
-    PYTHON,
-    after=(*A_GPU, "driver.gpu-unsupported"),
-    says=(
-        *phrases.NO_KERNEL_IMAGE,
-        "is not compatible with the current pytorch installation",
-        "current pytorch install supports cuda capabilities",
-        "pytorch no longer supports this gpu because it is too old",
-        "minimum cuda capability supported by this library is",
-        "which is of cuda capability 5",
-        "which is of cuda capability 6",
-        "which is of cuda capability 7.0",
-        "not built with cuda kernel binaries compatible with compute capability",
-        "the minimum required cuda capability is",
-        "ignoring visible gpu device*compute capability",
-        "minimum supported compute capability is",
-        "ptxas does not support cc",
-        "cudnn_status_arch_mismatch",
-        "cublas_status_arch_mismatch",
-        "architectures is removed for cuda",
-    ),
-    may_say=(
-        218,
-        "invalid value for --gpu-architecture",
-        "is not defined for option 'gpu-",
-        "cudnn_status_not_supported_arch",
-    ),
-    hints=("capability|architecture torch|jax|tensorflow|cupy|builds not~supported|removed|not~compatible|too~old",),
-)
+@rule("python.gpu-unsupported", PYTHON, after=(*A_GPU, "driver.gpu-unsupported"))
 def gpu_unsupported(facts: Facts) -> Finding | None:
     """A framework has no code for this GPU.
 
@@ -163,27 +92,7 @@ def ahead_of_driver(facts: Facts, framework: Framework) -> Finding | None:
     )
 
 
-@rule(
-    "python.driver-too-old",
-    PYTHON,
-    after=("driver.version-mismatch", "wsl.linux-driver"),
-    says=(
-        *phrases.OLD_FOR_TORCH,
-        "pytorch version that has been compiled with your version of the cuda driver",
-        "cudaruntimeerror: cudaerrorinsufficientdriver",
-        "cudagetdevice() failed*driver version is insufficient",
-        "jaxlib/*driver version is insufficient",
-        "cuda failure 35: cuda driver version is insufficient",
-    ),
-    may_say=(
-        35,
-        222,
-        "torch is not able to use gpu",
-        phrases.NEWER_PTX,
-        218,
-        *phrases.NO_DEVICE,
-    ),
-)
+@rule("python.driver-too-old", PYTHON, after=("driver.version-mismatch", "wsl.linux-driver"))
 def driver_too_old(facts: Facts) -> Finding | None:
     """A framework was built for a later CUDA than the driver serves.
 

@@ -121,56 +121,7 @@ def conflicts(facts: Facts, framework: Framework) -> Iterator[Finding | None]:
     yield from (unmatched(facts, framework, companion) for companion in framework.companions)
 
 
-@rule(
-    "python.library-conflict",
-    PYTHON,
-    after=A_GPU,
-    says=(
-        "undefined symbol: __nvjitlink",
-        "symbol __nvjitlink*not defined",
-        "undefined symbol: nccl",
-        "undefined symbol: cudnn",
-        "undefined symbol: cublas",
-        "undefined symbol: cupti",
-        "undefined symbol*version libcu",
-        "libcudnn*undefined symbol",
-        "libcublas*undefined symbol",
-        "symbol*not defined in file libcu",
-        "invalid handle. cannot load symbol cudnn",
-        "cudnn version incompatibility",
-        "cudnn version mismatch",
-        "cudnn_status_sublibrary_version_mismatch",
-        "cudnn_status_version_mismatch",
-        "loaded runtime cudnn library",
-        "outdated cu* installation found",
-        "the local installation version must be no lower than",
-        "but jax was built against version",
-        "unable to load cusparse. is it installed",
-        "the cusparse library was not found",
-        "is not compatible with the installed jaxlib version",
-        "multiple cupy packages are installed",
-        "were compiled with different cuda",
-        "operator torchvision::nms does not exist",
-        "no such operator torchvision::nms",
-        "couldn't load custom c++ ops",
-        "libtorchaudio*undefined symbol",
-        "winerror 127*cudnn",
-    ),
-    may_say=(
-        "cudnn_status_not_initialized",
-        "cudnn_status_sublibrary_loading_failed",
-        "dnn library initialization failed",
-        "failed to get convolution algorithm",
-        "unable to find an engine to execute this computation",
-        "cublas_status_invalid_value",
-        "cublas_status_not_initialized",
-        "unable to load any of {libcudnn",
-        "'cudaexecutionprovider' is not in available provider names",
-        "undefined symbol: _zn3c10",
-        "undefined symbol: _zn2at",
-    ),
-    hints=("cudnn|nccl|cublas|nvjitlink|cusparse symbol|mismatch|incompatible",),
-)
+@rule("python.library-conflict", PYTHON, after=A_GPU)
 def library_conflict(facts: Facts) -> Finding | None:
     """A framework loads a library or a package that does not go with it.
 

@@ -12,7 +12,6 @@ from cudadoctor.rule import Finding, error, rule, warning
 from cudadoctor.steps import Fix, SetVariable, advice, fix
 from cudadoctor.support.versions import dotted
 
-from .. import phrases
 from ..shared import together
 from .common import A_GPU, PYTHON, suited, where
 
@@ -86,33 +85,7 @@ def other_major(facts: Facts, framework: Framework) -> bool:
     return bool(active and toolkit_own and framework.name != "torch" and active.release[0] != framework.cuda[0])
 
 
-@rule(
-    "python.toolkit-mismatch",
-    PYTHON,
-    after=A_GPU,
-    says=(
-        "mismatches the version that was used to compile",
-        "does not match the version torch was compiled with",
-        "does not match the version used to compile pytorch binaries",
-        "cuda extensions are being compiled with a version of cuda that does not match",
-        "cudamismatchexception",
-        "make sure that the package matches with the version of cuda",
-        "cupy failed to load libnvrtc",
-        "cupy failed to load nvrtc",
-        "require cudnn*and cuda",
-    ),
-    may_say=(
-        *phrases.NO_LIBRARY,
-        "unsupported .version*current version is",
-        "failed to create cudaexecutionprovider",
-        "libonnxruntime_providers_cuda.so with error",
-        "failed to import cupy",
-        "libdevice not found",
-        "can't find libdevice directory",
-        "were compiled with different cuda",
-    ),
-    hints=("torch|cupy|onnxruntime cuda version mismatch|not~match|differ",),
-)
+@rule("python.toolkit-mismatch", PYTHON, after=A_GPU)
 def toolkit_mismatch(facts: Facts) -> Finding | None:
     """A framework and the toolkit are of different major versions of CUDA.
 
@@ -126,12 +99,7 @@ def toolkit_mismatch(facts: Facts) -> Finding | None:
     )
 
 
-@rule(
-    "python.library-missing",
-    PYTHON,
-    after=A_GPU,
-    may_say=(*phrases.NO_LIBRARY, "failed to import cupy", "require cudnn*and cuda", "could not find cuda drivers on"),
-)
+@rule("python.library-missing", PYTHON, after=A_GPU)
 def library_missing(facts: Facts) -> Finding | None:
     """A framework needs CUDA libraries that are not installed.
 

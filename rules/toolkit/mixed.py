@@ -14,7 +14,6 @@ from cudadoctor.rule import BUILD, Finding, error, rule, warning
 from cudadoctor.steps import Link, Packages, SetVariable, advice, fix
 from cudadoctor.support.versions import dotted
 
-from .. import phrases
 from ..shared import set_at
 
 
@@ -77,37 +76,7 @@ def shadowing(facts: Facts, active: Toolkit) -> Finding | None:
     )
 
 
-@rule(
-    "toolkit.mixed",
-    BUILD,
-    after=("toolkit.missing",),
-    says=(
-        phrases.NEWER_PTX,
-        "cuda compiler and cuda toolkit headers are incompatible",
-        "found two conflicting cuda",
-        "findcuda says cuda version is",
-        "newer than toolkit",
-        'macro "__cudalaunch" passed 2 arguments',
-        'macro "__cudalaunch" requires 2 arguments',
-        "conflicting cuda installs",
-        "fatbinary fatal*unknown option",
-        "ptxas fatal*unknown option",
-        "cuda version mismatch*header",
-    ),
-    may_say=(
-        *phrases.NO_SUCH_TARGET,
-        "parameter packs not expanded",
-        "mismatches the version that was used to compile",
-        222,
-        "the cuda compiler identification is unknown",
-        "is not defined for option 'std'",
-        "nvcc fatal*unknown option",
-        "undefined reference to*@libcudart.so",
-        "undefined reference to `cudagetdeviceproperties_v2",
-        "ptxas fatal*sm_*not defined for option",
-    ),
-    hints=("cuda|nvcc version mismatch|not~match|conflict|differ",),
-)
+@rule("toolkit.mixed", BUILD, after=("toolkit.missing",))
 def mixed(facts: Facts) -> Finding | None:
     """Parts of different toolkits are in use together.
 

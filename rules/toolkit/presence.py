@@ -12,35 +12,10 @@ from cudadoctor.facts.toolchain import DEFAULT_LINK, Toolkit
 from cudadoctor.rule import BUILD, Finding, error, info, rule, warning
 from cudadoctor.steps import Fix, Link, Run, Step, advice, fix
 
-from .. import phrases
 from ..shared import set_at
 
 
-@rule(
-    "toolkit.missing",
-    BUILD,
-    after=("needs.toolkit",),
-    says=(*phrases.NO_CUDA_HOME, *phrases.NO_NVCC_THERE),
-    may_say=(
-        *phrases.NO_NVCC,
-        *phrases.NO_RUNTIME_HEADER,
-        *phrases.NO_CUDA_COMPILER,
-        *phrases.NO_LIBRARY,
-        "cannot find cuda installation",
-        *phrases.NOT_LINKED,
-        *phrases.NO_LIBRARY_HEADER,
-        "libdevice not found",
-        "can't find libdevice directory",
-        "the cuda compiler identification is unknown",
-        "no cuda toolset found",
-        "looking for a cuda compiler - notfound",
-        "cannot find libdevice for sm_",
-    ),
-    hints=(
-        "nvcc not~found|no~such|not~find|missing|not~installed|locate|not~in",
-        "cuda toolkit|installation|sdk not~found|not~find|missing|not~installed|locate",
-    ),
-)
+@rule("toolkit.missing", BUILD, after=("needs.toolkit",))
 def missing(facts: Facts) -> Finding | None:
     """No CUDA toolkit is installed.
 
@@ -76,20 +51,7 @@ def relink(target: str, toolkit: Toolkit) -> Fix:
     return fix(f"Point it at {toolkit.root}.", step)
 
 
-@rule(
-    "toolkit.broken-link",
-    BUILD,
-    after=("toolkit.missing",),
-    may_say=(
-        *phrases.NO_NVCC_THERE,
-        *phrases.NO_RUNTIME_HEADER,
-        *phrases.NO_NVCC,
-        *phrases.NO_CUDA_HOME,
-        *phrases.NO_LIBRARY,
-        *phrases.no_program("cicc"),
-    ),
-    says=("/usr/local/cuda: too many levels of symbolic links",),
-)
+@rule("toolkit.broken-link", BUILD, after=("toolkit.missing",))
 def broken_link(facts: Facts) -> Finding | None:
     """A link on the way to nvcc is broken.
 
@@ -121,24 +83,7 @@ def put_on_path(facts: Facts, toolkit: Toolkit) -> Fix:
     return recipes.installed.put_first(facts, toolkit)
 
 
-@rule(
-    "toolkit.not-on-path",
-    BUILD,
-    after=("toolkit.broken-link",),
-    says=phrases.NO_NVCC,
-    may_say=(
-        *phrases.NO_CUDA_COMPILER,
-        *phrases.NO_CUDA_HOME,
-        "couldn't invoke ptxas",
-        "couldn't find a suitable version of ptxas",
-        *phrases.NO_NVCC_THERE,
-        "the cuda compiler identification is unknown",
-        "looking for a cuda compiler - notfound",
-        "failed to detect a default cuda architecture",
-        *phrases.no_program("ptxas"),
-    ),
-    hints=("nvcc not~found|no~such|not~find|missing|not~installed|locate|not~in",),
-)
+@rule("toolkit.not-on-path", BUILD, after=("toolkit.broken-link",))
 def not_on_path(facts: Facts) -> Finding | None:
     """A toolkit is installed, but nvcc is not on PATH.
 
@@ -158,31 +103,7 @@ def not_on_path(facts: Facts) -> Finding | None:
     return None
 
 
-@rule(
-    "toolkit.incomplete",
-    BUILD,
-    after=("toolkit.missing",),
-    says=(
-        *phrases.NO_RUNTIME_HEADER,
-        *phrases.NO_LIBRARY_HEADER,
-        *phrases.NOT_LINKED,
-        *phrases.no_program("cicc|ptxas|cudafe++|fatbinary"),
-        "libdevice not found",
-        "can't find libdevice directory",
-        "but the target was not found*cuda::",
-        "cuda::*but the target was not found",
-        "cuda_*_library*notfound",
-        "failed to find nvtoolsext",
-        "couldn't find a suitable version of ptxas",
-        "cannot find libdevice*nvvm",
-    ),
-    may_say=(
-        *phrases.NO_NVCC_THERE,
-        *phrases.NO_CUDA_HOME,
-        *phrases.NO_LIBRARY,
-    ),
-    hints=("libdevice|cicc|nvvm not~found|no~such|not~find|missing",),
-)
+@rule("toolkit.incomplete", BUILD, after=("toolkit.missing",))
 def incomplete(facts: Facts) -> Finding | None:
     """The toolkit lacks a part that every build needs.
 

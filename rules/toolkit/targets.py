@@ -18,8 +18,6 @@ from cudadoctor.rule import Finding, error, rule, warning
 from cudadoctor.steps import Fix, advice
 from cudadoctor.support.versions import dotted
 
-from .. import phrases
-
 
 def compatible_toolkit(facts: Facts) -> Fix:
     for toolkit in facts.toolchain.toolkits:
@@ -28,19 +26,7 @@ def compatible_toolkit(facts: Facts) -> Fix:
     return recipes.toolkit.install_compatible(facts)
 
 
-@rule(
-    "toolkit.gpu-unsupported",
-    ("run",),
-    after=("toolkit.mixed",),
-    says=(
-        *phrases.NO_SUCH_TARGET,
-        "invalid value for --gpu-architecture",
-        "sm_*is not a recognized processor for this target",
-        "ptxas fatal*sm_*not defined for option",
-    ),
-    may_say=phrases.NO_KERNEL_IMAGE,
-    hints=("nvcc|ptxas|nvrtc sm_|compute_ unsupported|not~supported|unknown|invalid",),
-)
+@rule("toolkit.gpu-unsupported", ("run",), after=("toolkit.mixed",))
 def gpu_unsupported(facts: Facts) -> Finding | None:
     """The toolkit cannot build for this GPU.
 
@@ -64,20 +50,7 @@ def gpu_unsupported(facts: Facts) -> Finding | None:
     )
 
 
-@rule(
-    "toolkit.default-arch",
-    ("run",),
-    after=("driver.too-old",),
-    may_say=(
-        222,
-        *phrases.NO_KERNEL_IMAGE,
-        "requires .target sm_",
-        'identifier "__hadd" is undefined',
-        'identifier "__dp4a" is undefined',
-        "name must be a namespace name*nvcuda",
-    ),
-    says=('no instance of overloaded function "atomicadd" matches',),
-)
+@rule("toolkit.default-arch", ("run",), after=("driver.too-old",))
 def default_arch(facts: Facts) -> Finding | None:
     """Kernels built without -arch do not run.
 
