@@ -55,9 +55,9 @@ def noting(repair: Fix, sentence: str) -> Fix:
 
 
 def host_driver(facts: Facts) -> bool:
-    """CUDA does not start, and the kernel side of the driver is this system's own to look after."""
+    """CUDA does not start on a GPU whose driver is this system's own to look after."""
     system = facts.system
-    return not facts.cuda.starts and system.platform == "linux" and not system.container
+    return not facts.cuda.starts and system.platform == "linux" and not system.container and has_gpu(facts)
 
 
 def is_compat(library: Library) -> bool:

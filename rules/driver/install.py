@@ -10,7 +10,7 @@ from cudadoctor.rule import RUN, Finding, error, info, rule
 from cudadoctor.steps import REBOOT, Fix, fix
 from cudadoctor.support.versions import version
 
-from ..shared import cuinit, host_driver
+from ..shared import cuinit, has_gpu, host_driver
 
 
 def module_of(facts: Facts) -> Module | None:
@@ -34,6 +34,8 @@ def missing(facts: Facts) -> Finding | None:
     The branch and the module's flavour must suit the GPU's generation.
     """
     kernel = facts.kernel
+    if facts.cuda.starts or not has_gpu(facts):
+        return None
     if facts.cuda.unloadable and facts.system.platform in ("windows", "macos", "jetson") and not facts.loader.strays:
         message = "There is an NVIDIA GPU but no CUDA driver for it, so CUDA cannot run."
         return error(message, facts.cuda.unloadable, fix=lambda: recipes.driver.install_compatible(facts))

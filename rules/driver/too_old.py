@@ -12,7 +12,7 @@ from cudadoctor.facts import Facts
 from cudadoctor.rule import Finding, error, rule
 from cudadoctor.support.versions import dotted
 
-from ..shared import noting
+from ..shared import has_gpu, noting
 
 SOUND_LIBCUDA = ("driver.version-mismatch", "wsl.linux-driver")
 
@@ -40,7 +40,7 @@ def driver_too_old(facts: Facts) -> Finding | None:
     cuda-compat.
     """
     toolkit = toolkit_in_use(facts)
-    if not toolkit:
+    if not toolkit or not has_gpu(facts):
         return None
     level = driver_level(facts)
     if driver_runs(level, toolkit.release):

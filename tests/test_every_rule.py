@@ -1,0 +1,111 @@
+"""Every rule fires somewhere: on a lab machine, or here on made-up Facts beside a near miss."""
+
+import errno
+
+import pytest
+
+from cudadoctor.engine.loading import load_rules
+from cudadoctor.engine.outcomes import State
+from cudadoctor.engine.verdict import diagnose
+from cudadoctor.facts.driver import Gpu, Node
+from cudadoctor.facts.project import Cutlass
+from cudadoctor.facts.python import Framework
+from cudadoctor.facts.toolchain import Trial
+from cudadoctor.facts.wants import ForeignFile
+
+from support import GCC, MACHINES, TOOLKIT, machine
+
+CUTLASS = Cutlass("/src/cutlass", (3, 5, 1), "project")
+TORCH = Framework("torch", "2.6.0", "CUDA", (12, 6), "/env/site-packages", "torch", architectures=(80, 86, 90))
+
+
+def with_cutlass(**areas):
+    return machine(machine(project={"cutlass": CUTLASS}), **areas)
+
+
+def gpu(capability):
+    return {"gpus": (Gpu("GPU", capability),)}
+
+
+def toolkit(*version):
+    chosen = TOOLKIT._replace(version=version)
+    return {"toolkits": (chosen,), "active": chosen}
+
+
+def in_container(error):
+    nodes = tuple(Node(f"/dev/{name}", 195, error=error) for name in ("nvidiactl", "nvidia0", "nvidia-uvm"))
+    return machine(system={"container": "docker"}, cuda={"code": 100, "gpus": ()}, kernel={"nodes": nodes})
+
+
+def profiling(root):
+    return machine(system={"root": root}, kernel={"admin_only_profiling": True}, nsight={"profilers": ("/bin/ncu",)})
+
+
+def torch(**fields):
+    return machine(python={"executable": "/env/bin/python", "frameworks": (TORCH._replace(**fields),)})
+
+
+def tried(name, stage, passed):
+    return machine(torch(), trials=(Trial(name, stage, passed, "it went badly"),))
+
+
+CASES = {  # Facts on which it fires, what it then says, and Facts on which it passes
+    "container.gpu-revoked": (in_container(errno.EPERM), "no longer open", in_container(errno.EACCES)),
+    "cutlass.cmake": (
+        with_cutlass(project={"uses_cmake": True, "cmake": (3, 16)}),
+        "needs CMake 3.19",
+        with_cutlass(project={"uses_cmake": True, "cmake": (3, 19)}),
+    ),
+    "cutlass.compiler": (
+        with_cutlass(toolchain={"compiler": GCC._replace(version=(6, 5))}),
+        "needs C++17",
+        with_cutlass(toolchain={"compiler": GCC._replace(version=(9, 4))}),
+    ),
+    "cutlass.gpu": (with_cutlass(cuda=gpu(61)), "capability 7.0", with_cutlass(cuda=gpu(70))),
+    "cutlass.hopper": (
+        with_cutlass(cuda=gpu(90), system={"env": {"CUDAARCHS": "90"}}),
+        "not sm_90a",
+        with_cutlass(cuda=gpu(90), system={"env": {"CUDAARCHS": "90a"}}),
+    ),
+    "cutlass.toolkit": (
+        with_cutlass(toolchain=toolkit(11, 2)),
+        "needs CUDA 11.4",
+        with_cutlass(toolchain=toolkit(11, 4)),
+    ),
+    "deep.build": (tried("default", "build", False), "failed to build", tried("default", "build", True)),
+    "deep.python": (tried("torch", "run", False), "PyTorch 2.6.0 failed", tried("torch", "run", True)),
+    "deep.run": (tried("native", "run", False), "failed on the GPU", tried("native", "run", True)),
+    "needs.driver": (machine(wants={"driver": ">=570"}), "this one is 560", machine(wants={"driver": ">=560"})),
+    "needs.foreign-file": (
+        machine(wants={"foreign": (ForeignFile("/srv/cudadoctor.toml", 1001, True),)}),
+        "uid 1001",
+        machine(wants={"file": "/srv/cudadoctor.toml"}),
+    ),
+    "nsight.missing": (machine(wants={"need": ("nsight",)}), "No Nsight tool", machine()),
+    "nsight.permission": (profiling(root=False), "ERR_NVGPUCTRPERM", profiling(root=True)),
+    "python.library-missing": (
+        torch(native="/env/libtorch_cuda.so", absent=("libcudnn.so.9",)),
+        "needs libcudnn.so.9",
+        torch(native="/env/libtorch_cuda.so"),
+    ),
+    "python.missing": (
+        machine(wants={"need": ("python",)}),
+        "no Python",
+        machine(torch(), wants={"need": ("python",)}),
+    ),
+}
+
+
+def test_no_rule_is_without_a_case():
+    in_the_lab = {id for case in MACHINES.values() for id in case.expected}
+    assert load_rules().keys() - in_the_lab - CASES.keys() == set()
+
+
+@pytest.mark.parametrize("id", CASES)
+def test_it_fires_and_passes_the_near_miss(id):
+    faulty, said, near_miss = CASES[id]
+    outcome = diagnose(faulty, load_rules()).outcomes[id]
+    assert outcome.state is State.FOUND
+    assert said in outcome.finding.message
+    assert outcome.finding.fix.steps and "could be worked out" not in outcome.finding.fix.summary
+    assert diagnose(near_miss, load_rules()).outcomes[id].state is State.PASSED
