@@ -95,12 +95,19 @@ def test_other_files_are_damaged(damage):
         assert "failed, so" not in json.dumps(report), path  # no rule raised
 
 
-def test_unknown_fails_only_what_is_needed():
+@pytest.mark.parametrize(
+    ("program", "statuses"),
+    [
+        ("/usr/sbin/ldconfig", ["1", "0"]),
+        (f"{TOOLKIT}/bin/nvcc", ["1", "1"]),  # it may be a toolkit whose programs this driver cannot run
+    ],
+)
+def test_unknown_fails_only_what_it_bears_on(program, statuses):
     script = f"""
-        printf '#!/bin/sh\\nexit 1' > {TOOLKIT}/bin/nvcc
+        printf '#!/bin/sh\\nexit 1' > {program}
         for need in run build; do cudadoctor check --need $need > /dev/null && echo 0 || echo $?; done
     """
-    assert in_lab("healthy", script, root=True).split() == ["0", "1"]
+    assert in_lab("healthy", script, root=True).split() == statuses
 
 
 def test_no_home_no_path_and_no_current_folder():

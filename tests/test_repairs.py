@@ -265,7 +265,7 @@ def test_the_line_that_causes_the_fault_is_named():
 
 KILLER = """
 import os, sys
-from cudadoctor import cli
+from cudadoctor.cli.main import main
 left = int(sys.argv[1])
 def count(event, arguments):  # every change to a file ends in a rename, and every command is a new process
     global left
@@ -275,7 +275,7 @@ def count(event, arguments):  # every change to a file ends in a rename, and eve
         if not left:
             os.kill(os.getpid(), 9)
 sys.addaudithook(count)
-sys.exit(cli.main(sys.argv[2:]))
+sys.exit(main(sys.argv[2:]))
 """
 
 
