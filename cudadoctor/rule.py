@@ -88,9 +88,11 @@ def rule(
     """Make a rule of a pure function of Facts, whose docstring is the rule's page.
 
     `abilities` are what the fault puts at risk. `after` names the deeper causes that silence this rule.
-    `says` are phrases of a log that point to this cause first, and `may_say` those that it shares with
-    likelier ones. A phrase is lower-case text in which `*` stands for a short stretch of anything, or
-    the number of a CUDA error in rules/tables/errors.toml. `hints` are for a complaint that no phrase knows: words
-    that must all stand in it, such as "dkms nvidia|cuda", with `~` for a space.
+
+    The rest is for a site's rules; the messages of a built-in one are in rules/<subject>.toml. `says` are patterns of
+    a log that point to this cause first, and `may_say` those that it shares with likelier ones. `hints` are tried only
+    on the complaints of a log in which no message is known. In a pattern, `*` is a short stretch of anything, `{a|b}`
+    is either, and `a & b` is both on one line, in any order. A number is a CUDA error code. Case and quotes do not
+    count; cudadoctor/engine/patterns.py has the details.
     """
     return lambda judge: Rule(id, judge, abilities, after, says, may_say, hints)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from cudadoctor.engine import logs, scanner
 from cudadoctor.engine.loading import load_rules
+from cudadoctor.engine.messages import load_messages
 from cudadoctor.support.tables import table
 
 from support import DATA, cudadoctor, in_lab
@@ -100,16 +101,23 @@ def test_a_harmless_message_hides_only_itself():
     assert len(reading.harmless) == 1
 
 
-PHRASES = sorted(
-    {phrase for rule in RULES.values() for phrase in (*rule.says, *rule.may_say) if isinstance(phrase, str)}
-)
+PHRASES = list(logs.by_wording(load_messages([])))
+SIEVED = "." * (scanner.SHORT + 1)
 
 
 @given(st.sampled_from(PHRASES), st.text("abc \n", max_size=300), st.integers(1, 200))
 def test_a_phrase_is_found_at_any_offset_and_across_any_chunk(phrase, before, chunk):
-    log = f"{before}\n{phrase.replace('*', 'xyz')} tail"
+    log = f"{before}\n{phrase.text.replace('*', 'xyz')} tail"
     [match] = scanner.scan((log[start : start + chunk] for start in range(0, len(log), chunk)), [phrase])
     assert match.number == before.count("\n") + 2
+
+
+@pytest.mark.parametrize("offset", range(8))
+def test_the_sieves_lose_no_phrase(offset):
+    for start in range(0, len(PHRASES), 2 * scanner.FEW):
+        phrases = PHRASES[start : start + 2 * scanner.FEW]
+        log = SIEVED + "." * offset + "".join(f"{phrase.text.replace('*', 'xyz')};\n" for phrase in phrases)
+        assert [match.wording for match in scanner.scan([log + "." * 8], phrases)] == phrases
 
 
 @given(st.text())

@@ -5,13 +5,14 @@ from __future__ import annotations
 import io
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple, TextIO
 
 from cudadoctor.engine.loading import load_rules
-from cudadoctor.engine.scanner import COLOUR, LONGEST_LINE, Match, scan, squeeze
+from cudadoctor.engine.messages import Message, load_harmless, load_hints, load_messages
+from cudadoctor.engine.patterns import Phrase, Wording, parse, parse_hint, spaced, squeeze
+from cudadoctor.engine.scanner import COLOUR, LONGEST_LINE, Match, scan
 from cudadoctor.rule import Rule
-from cudadoctor.support.tables import table
 
 CHUNK = 1 << 20
 TAIL = 1 << 16
@@ -25,12 +26,23 @@ class Tail:
     """A log's chunks. Once they are read it has the end of the log, where the reason for a failure stands."""
 
     def __init__(self, log: TextIO) -> None:
-        self.log, self.text, self.last_line = log, "", 1
+        self.log = log
+        self.text = ""
+        self.last_line = 1
 
     def __iter__(self) -> Iterator[str]:
         while chunk := self.log.read(CHUNK):
-            self.text, self.last_line = (self.text + chunk[-TAIL:])[-TAIL:], self.last_line + chunk.count("\n")
+            self.text = (self.text + chunk[-TAIL:])[-TAIL:]
+            self.last_line += chunk.count("\n")
             yield chunk
+
+    def complaints(self) -> Iterator[tuple[int, str]]:
+        """The lines that say that something is wrong, with their numbers."""
+        lines = COLOUR.sub("", self.text).split("\n")
+        for number, whole_line in enumerate(lines, self.last_line - len(lines) + 1):
+            line = whole_line[:LONGEST_LINE].strip()
+            if COMPLAINT.search(line.lower()):
+                yield number, line
 
 
 class Cause(NamedTuple):
@@ -41,65 +53,112 @@ class Cause(NamedTuple):
 class Reading(NamedTuple):
     causes: list[Cause]
     harmless: list[tuple[Match, str]]  # with the reason
-    guessed: bool = False  # no phrase was known, and the causes rest on single words
+    guessed: bool = False  # no message was known, and the causes rest on hints
 
 
-def spellings(sign: str | int) -> Iterator[str]:
-    """A phrase, or every way to say an error code: by number, by name and by text."""
-    if isinstance(sign, str):
-        yield sign
-        return
-    errors = table("errors")
-    yield from (form.format(sign) for form in errors["forms"])
-    for row in (row for row in errors["error"] if row["code"] == sign):
-        yield from (name.lower() for name in row["names"])
-        yield "cuda error " * row.get("vague", False) + row["text"].lower()
+class Vote(NamedTuple):
+    """What one match says for one rule."""
 
+    rule: str
+    weight: float
+    match: Match
+    message: Message
 
-def says_more(one: Match, other: Match) -> bool:
-    """ "/bin/nvcc: not found" says more than "nvcc: not found", and has other causes."""
-    longer, shorter = squeeze(one.phrase), squeeze(other.phrase)
-    return one.number == other.number and longer != shorter and longer.endswith(shorter)
-
-
-def guesses(tail: Tail, rules: Collection[Rule]) -> Iterator[Cause]:
-    """The rules whose hints stand in a line that complains. A hint of more words counts for more."""
-    lines = COLOUR.sub("", tail.text).split("\n")
-    numbered = enumerate((line[:LONGEST_LINE].strip() for line in lines), tail.last_line - len(lines) + 1)
-    complaints = [(number, line, line.lower()) for number, line in numbered if COMPLAINT.search(line.lower())]
-    hints = sorted(((hint, rule) for rule in rules for hint in rule.hints), key=lambda pair: -len(pair[0].split()))
-    found: dict[Rule, Match] = {}
-    for hint, rule in hints:
-        terms = [term.replace("~", " ").split("|") for term in hint.split()]
-        for number, line, lowered in complaints:
-            if all(any(word in lowered for word in term) for term in terms):
-                found.setdefault(rule, Match(hint, number, line))
-    return (Cause(*pair) for pair in found.items())
+    @property
+    def precedence(self) -> tuple[int, bool, int, int, str]:
+        """Settles ties: the earlier line, a built-in message, the longer phrase, the cause written first, the id."""
+        wording = self.match.wording
+        length = len(wording.text) if isinstance(wording, Phrase) else 0
+        return self.match.number, self.message.from_site, -length, self.message.causes.index(self.rule), self.rule
 
 
 def read(log: TextIO, rules: Collection[Rule]) -> Reading:
-    pointers: dict[str, dict[Rule, int]] = defaultdict(dict)
-    for rule in rules:
-        for strength, signs in (1, rule.may_say), (2, rule.says):
-            for phrase in (phrase for sign in signs for phrase in spellings(sign)):
-                pointers[phrase][rule] = strength
-    meanings = {phrase: row["means"] for row in table("harmless")["message"] for phrase in row["says"]}
+    messages = by_wording(load_messages(rules))
+    harmless = by_wording(load_harmless())
+    by_id = {rule.id: rule for rule in rules}
     tail = Tail(log)
-    matches = sorted(scan(tail, pointers, meanings), key=lambda match: match.number)
-    if not matches:
-        return Reading(list(guesses(tail, rules)), [], guessed=True)
-
-    # A phrase that few rules share says more than one that many do, and more phrases only break ties.
-    votes: dict[Rule, list[tuple[float, Match]]] = defaultdict(list)
-    for match in (match for match in matches if not any(says_more(other, match) for other in matches)):
-        for rule, strength in pointers.get(match.phrase, {}).items():
-            votes[rule].append((strength / len(pointers[match.phrase]), match))
-    best = {rule: max(cast, key=lambda vote: vote[0]) for rule, cast in votes.items()}
-    ranked = sorted(votes, key=lambda rule: -best[rule][0] - sum(weight for weight, _ in votes[rule]) / 10)
-    harmless = {meanings[match.phrase]: match for match in reversed(matches) if match.phrase in meanings}
-    return Reading([Cause(rule, best[rule][1]) for rule in ranked], [(match, why) for why, match in harmless.items()])
+    matches = sorted(scan(tail, messages, harmless), key=lambda match: match.number)
+    if matches:
+        votes = ranked(vote for match in most_specific(matches) for vote in cast(match, messages))
+    else:
+        votes = guesses(tail, load_hints(rules))
+    causes = [Cause(by_id[vote.rule], vote.match) for vote in votes]
+    return Reading(causes, reassurances(matches, harmless), guessed=not matches)
 
 
 def likeliest(text: str) -> Rule | None:
+    """The first cause of a known message. A guess does not count."""
     reading = read(io.StringIO(text), load_rules().values())
-    return next((cause.rule for cause in reading.causes if not reading.guessed), None)
+    if reading.guessed or not reading.causes:
+        return None
+    return reading.causes[0].rule
+
+
+def by_wording(messages: Iterable[Message]) -> dict[Wording, list[Message]]:
+    index: dict[Wording, list[Message]] = {}
+    for message in messages:
+        for pattern in message.says:
+            for wording in parse(pattern):
+                index.setdefault(wording, []).append(message)
+    return index
+
+
+def most_specific(matches: Collection[Match]) -> list[Match]:
+    return [match for match in matches if not any(says_more(other, match) for other in matches)]
+
+
+def says_more(one: Match, other: Match) -> bool:
+    """`/bin/nvcc: not found` says more than `nvcc: not found`, and has other causes."""
+    if one.number != other.number or not isinstance(one.wording, Phrase) or not isinstance(other.wording, Phrase):
+        return False
+    longer, shorter = squeeze(one.wording.text), squeeze(other.wording.text)
+    return longer != shorter and longer.endswith(shorter)
+
+
+def cast(match: Match, messages: Mapping[Wording, list[Message]]) -> Iterator[Vote]:
+    """A match is shared out among its causes, so one that has few says more. A likeliest cause counts double."""
+    matched = messages.get(match.wording, [])
+    likeliest_of = {id: message for message in matched for id in message.likeliest}
+    other_of = {id: message for message in matched for id in message.others if id not in likeliest_of}
+    count = len(likeliest_of) + len(other_of)
+    for id, message in likeliest_of.items():
+        yield Vote(id, 2 / count, match, message)
+    for id, message in other_of.items():
+        yield Vote(id, 1 / count, match, message)
+
+
+def ranked(votes: Iterable[Vote]) -> list[Vote]:
+    """Each rule's weightiest vote, the likeliest rule first. A rule's further votes do little more than break ties."""
+    by_rule: dict[str, list[Vote]] = defaultdict(list)
+    for vote in sorted(votes, key=lambda vote: -vote.weight):
+        by_rule[vote.rule].append(vote)
+
+    def score(best: Vote) -> float:
+        return best.weight + sum(vote.weight for vote in by_rule[best.rule]) / 10
+
+    weightiest = [own[0] for own in by_rule.values()]
+    return sorted(weightiest, key=lambda best: (-score(best), best.precedence))
+
+
+def guesses(tail: Tail, hints: Iterable[Message]) -> list[Vote]:
+    """Each rule's best hint among the log's complaints, the likeliest first. A hint of more parts counts for more."""
+    complaints = [(number, line, spaced(line)) for number, line in tail.complaints()]
+    votes = []
+    for hint in hints:
+        for wording in map(parse_hint, hint.says):
+            matches = (Match(wording, number, line) for number, line, compared in complaints if wording.is_in(compared))
+            if match := next(matches, None):
+                votes += [Vote(id, len(wording.parts), match, hint) for id in hint.causes]
+    best: dict[str, Vote] = {}
+    for vote in sorted(votes, key=lambda vote: (-vote.weight, vote.precedence)):
+        best.setdefault(vote.rule, vote)
+    return list(best.values())
+
+
+def reassurances(matches: Iterable[Match], harmless: Mapping[Wording, list[Message]]) -> list[tuple[Match, str]]:
+    """The first line of each harmless message, and why it is harmless."""
+    first: dict[str, Match] = {}
+    for match in matches:
+        for message in harmless.get(match.wording, []):
+            first.setdefault(message.means, match)
+    return [(match, means) for means, match in first.items()]

@@ -7,12 +7,15 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from cudadoctor.engine.logs import Reading
+from cudadoctor.engine.messages import load_messages
+from cudadoctor.engine.patterns import AND, spell_out
 from cudadoctor.engine.scanner import Match
 from cudadoctor.reports.data import SCHEMA, finding_data
 from cudadoctor.reports.terminal import Page
 from cudadoctor.rule import Finding, Rule
 
 MOST_LINES = 3
+MOST_PATTERNS = 5
 
 
 def rule_data(rule: Rule) -> dict[str, Any]:
@@ -40,12 +43,26 @@ def show_rule(rule: Rule, as_json: bool) -> None:
         page.line()
         page.prose(paragraph)
     page.line()
-    signs = [f"error {sign}" if isinstance(sign, int) else f'"{sign}"' for sign in (*rule.says, *rule.may_say)[:5]]
-    for label, items in ("Stops", rule.abilities), ("Seen as", signs):
+    for label, items in ("Stops", rule.abilities), ("Seen as", seen_as(rule)):
         if items:
             page.prose(", ".join(items), (f"{label:9}", "dim"))
     page.prose("`cudadoctor check` tells whether this machine has it, and gives the fix.")
     page.flush()
+
+
+def seen_as(rule: Rule) -> list[str]:
+    """A few of the rule's messages, first those whose likeliest cause it is."""
+    messages = [message for message in load_messages([rule]) if rule.id in message.causes]
+    messages.sort(key=lambda message: (rule.id not in message.likeliest, not message.from_site))
+    patterns = [pattern for message in messages for pattern in message.says]
+    return [first_spelling(pattern) for pattern in patterns[:MOST_PATTERNS]]
+
+
+def first_spelling(pattern: str | int) -> str:
+    if isinstance(pattern, int):
+        return f"error {pattern}"
+    text = AND.join(" ".join(spellings[0].split()) for spellings in spell_out(pattern))
+    return f'"{text}"'
 
 
 def place(match: Match) -> dict[str, Any]:
@@ -92,14 +109,20 @@ def add_causes(page: Page, reading: Reading, here: Mapping[str, Finding], probed
     others = [cause.rule for cause in reading.causes if cause.rule.id not in here]
     if others:
         page.line()
-        lead = "It means:" if len(others) == 1 else "It can mean, likeliest first:"
-        lead = "This is no known message. By its words, it may mean:" if reading.guessed else lead
-        page.prose("Elsewhere it can also mean:" if here else lead, style="bold")
+        page.prose("Elsewhere it can also mean:" if here else heading(reading), style="bold")
     for rule in others:
         page.prose(rule.page[0], (f"  {rule.id:29}", "cyan"))
     if not here:
         page.line()
         page.prose(" ".join(others[0].page[1:]))
         page.line()
-        seen = "This shell shows no such fault now. " * probed
-        page.prose(f"{seen}For the fix, run `cudadoctor check` where the error happened, in the same environment.")
+        advice = "For the fix, run `cudadoctor check` where the error happened, in the same environment."
+        page.prose(f"This shell shows no such fault now. {advice}" if probed else advice)
+
+
+def heading(reading: Reading) -> str:
+    if reading.guessed:
+        return "This is no known message. By its words, it may mean:"
+    if len(reading.causes) == 1:
+        return "It means:"
+    return "It can mean, likeliest first:"

@@ -1,7 +1,8 @@
-"""cudadoctor's own files: the TOML tables in rules/tables, and its folders of modules."""
+"""cudadoctor's own files: the TOML files in rules/, and its folders of modules."""
 
 from __future__ import annotations
 
+import errno
 import os
 import sys
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from typing import Any
 PACKAGE = os.path.dirname(os.path.dirname(__file__))
 BESIDE = os.path.join(os.path.dirname(PACKAGE), "rules")  # in a checkout; a wheel has the folder inside the package
 BUILT_IN = BESIDE if os.path.isfile(os.path.join(BESIDE, "tables", "gpus.toml")) else os.path.join(PACKAGE, "rules")
+ABSENT = (errno.ENOENT, 0)  # a zipapp's loader gives 0
 
 
 def parse_toml(text: str, parse_float: Callable[[str], object] = float) -> dict[str, Any]:
@@ -24,7 +26,23 @@ def parse_toml(text: str, parse_float: Callable[[str], object] = float) -> dict[
 @cache
 def table(name: str) -> dict[str, Any]:
     """One of rules/tables/*.toml."""
-    path = os.path.join(BUILT_IN, "tables", f"{name}.toml")
+    return read_toml(os.path.join(BUILT_IN, "tables", f"{name}.toml"))
+
+
+@cache
+def subject_tables() -> list[dict[str, Any]]:
+    """Each rules/<subject>.toml, by the order of their names. It stands beside the module or package of that name."""
+    tables = []
+    for subject, _ in sorted(modules_in(BUILT_IN)):
+        try:
+            tables.append(read_toml(os.path.join(BUILT_IN, f"{subject}.toml")))
+        except OSError as failure:
+            if failure.errno not in ABSENT:
+                raise
+    return tables
+
+
+def read_toml(path: str) -> dict[str, Any]:
     return parse_toml(__loader__.get_data(path).decode())  # type: ignore[name-defined]  # reads from a zipapp too
 
 

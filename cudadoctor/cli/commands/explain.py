@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import io
 import os
-import re
 import sys
 from collections.abc import Mapping
 from contextlib import nullcontext
@@ -14,6 +13,7 @@ from cudadoctor.cli.options import add_request_options, request_of
 from cudadoctor.doctor import examine
 from cudadoctor.engine import logs
 from cudadoctor.engine.loading import load_rules
+from cudadoctor.engine.messages import without_bad_patterns
 from cudadoctor.errors import BadInput, unknown_name
 from cudadoctor.reports import explanations
 from cudadoctor.rule import Rule
@@ -46,19 +46,31 @@ def read_log(path: str, rules: Mapping[str, Rule]) -> logs.Reading:
         raise BadInput(f"{path} cannot be read: {error.strerror}") from None
 
 
+def with_error_spelled_out(what: str) -> str:
+    """A CUDA error's bare code or name becomes a whole message. Any other text stays as it is."""
+    for row in table("errors")["error"]:
+        if what.lower() in (str(row["code"]), *map(str.lower, row["names"])):
+            return f"CUDA error {row['code']}, {row['names'][0]}: {row['text']}"
+    return what
+
+
+def looks_like_a_name(what: str) -> bool:
+    """Whether it is more likely a mistyped file or rule than a message."""
+    if what.isdigit():
+        return False
+    return " " not in what or what.endswith((".log", ".txt"))
+
+
+def warn(problem: str) -> None:
+    print(f"cudadoctor: {problem}", file=sys.stderr)
+
+
 def read_argument(what: str, rules: Mapping[str, Rule]) -> logs.Reading:
     if what == "-" or os.path.exists(what):
         return read_log(what, rules)
-    for row in table("errors")["error"]:
-        if what.lower() in (str(row["code"]), *map(str.lower, row["names"])):
-            what = f"CUDA error {row['code']}, {row['names'][0]}: {row['text']}"
-    reading = logs.read(io.StringIO(what), rules.values())
-    if (
-        (reading.causes and not reading.guessed)
-        or reading.harmless
-        or what.isdigit()
-        or (" " in what and not re.search(r"\.(log|txt)$", what))
-    ):
+    text = with_error_spelled_out(what)
+    reading = logs.read(io.StringIO(text), rules.values())
+    if not reading.guessed or not looks_like_a_name(text):
         return reading
     if what.partition(".")[0].lower() in {id.partition(".")[0] for id in rules}:
         raise unknown_name("rule or file", what, rules)
@@ -67,7 +79,7 @@ def read_argument(what: str, rules: Mapping[str, Rule]) -> logs.Reading:
 
 def run(args: argparse.Namespace) -> int:
     request = request_of(args)
-    rules = load_rules(request.rules)
+    rules = {id: without_bad_patterns(rule, warn) for id, rule in load_rules(request.rules).items()}
     if args.what is None and (not sys.stdin or sys.stdin.isatty()):
         explanations.show_index(rules.values(), args.json)
         return 0
@@ -75,11 +87,11 @@ def run(args: argparse.Namespace) -> int:
         explanations.show_rule(rule, args.json)
         return 0
     reading = read_argument("-" if args.what is None else args.what, rules)
-    found = None
-    if reading.causes and not args.no_probe:
-        found = {finding.rule: finding for finding in examine(request).findings}
-        reading.causes.sort(key=lambda cause: cause.rule.id not in found)
+    if not reading.causes or args.no_probe:
+        explanations.show_reading(reading, None, args.json)
+        return 0
+    found = {finding.rule: finding for finding in examine(request).findings}
+    reading.causes.sort(key=lambda cause: cause.rule.id not in found)
     explanations.show_reading(reading, found, args.json)
-    return int(
-        any(found and cause.rule.id in found and found[cause.rule.id].severity == "error" for cause in reading.causes)
-    )
+    confirmed = [found[cause.rule.id] for cause in reading.causes if cause.rule.id in found]
+    return 1 if any(finding.severity == "error" for finding in confirmed) else 0
