@@ -1,13 +1,29 @@
-"""macOS, Windows and Jetson, from the recorded output of their programs."""
+"""What the machines of several subjects start from. macOS, Windows and Jetson follow their programs' real output.
+
+Each other file here holds the machines of one subject, which is that of the first rule that they expect.
+"""
 
 from builder import HOME, SIM
-from cases import case
 
+TOOLKIT = "/usr/local/cuda-12.6"
+CARD = "/sys/bus/pci/devices/0000:01:00.0"
 MAC_TOOLKIT = "/Developer/NVIDIA/CUDA-10.2"
 XCODE_10 = "Apple LLVM version 10.0.0 (clang-1000.10.44.4)"
-XCODE_11 = "Apple clang version 11.0.0 (clang-1100.0.33.12)"
-OLD_TOOLS = f"{HOME}/Command_Line_Tools/Xcode 10.1/Developer/CommandLineTools"
 STUDIO = "/c/Program Files/Microsoft Visual Studio"
+CMAKE_LISTS = "cmake_minimum_required(VERSION 3.18)\nproject(gemm LANGUAGES CXX CUDA)\nadd_executable(gemm gemm.cu)\n"
+
+
+def installed_only(m, gpu="RTX 3090", system="ubuntu 22.04", driver="560.35.03", cuda="12.6", **options):
+    m.system(system)
+    m.gpu(gpu)
+    m.install_driver(driver, **options)
+    m.toolkit(cuda)
+
+
+def without_driver(m, gpu="RTX 3090", system="ubuntu 22.04", cuda="12.6"):
+    m.system(system)
+    m.gpu(*gpu.split(","))
+    m.toolkit(cuda)
 
 
 def foreign(m, platform):
@@ -45,40 +61,6 @@ def mac(m, banner=XCODE_10, set_up=True, silicon=False):
         )
 
 
-@case(warnings="gpu.none")
-def mac_build_machine(m):
-    "A Mac with no GPU, set up to compile."
-    mac(m)
-
-
-@case("toolkit.not-on-path compiler.unsupported", tolerated="gpu.none", fix_names=MAC_TOOLKIT)
-def mac_fresh_from_the_dmg(m):
-    "No variable is set, and Xcode 11 is selected while a copy of Xcode 10.1's tools is kept."
-    mac(m, XCODE_11, set_up=False)
-    developer_tools(m, OLD_TOOLS, XCODE_10)
-    m.nsight(MAC_TOOLKIT)
-    homes = {n: f"/Library/Java/JavaVirtualMachines/jdk{n}.jdk/Contents/Home" for n in ("1.8.0_231", "1.8.0_151")}
-    listing = "".join(f'\n    {number}, x86_64:\t"Java SE 8"\t{home}' for number, home in homes.items())
-    m.program("/usr/libexec/java_home", {"-V": f"Matching Java Virtual Machines (2):{listing}"}, stderr=("-V",))
-    for number, home in homes.items():
-        m.program(f"{home}/bin/java", {"-version": f'java version "{number}"'}, stderr=("-version",))
-    m.script("/usr/bin/java", f'exec {homes["1.8.0_231"]}/bin/java "$@"')
-
-
-@case("compiler.unsupported", fix_names="clang")
-def mac_with_gnu_gcc(m):
-    "nvcc is pointed at Homebrew's gcc."
-    mac(m)
-    m.program("/usr/local/bin/gcc", {"-v": "gcc version 9.2.0 (Homebrew GCC 9.2.0)", "-print*": "/usr/local/cc1plus"})
-    m.env["NVCC_PREPEND_FLAGS"] = "-ccbin /usr/local/bin/gcc"
-
-
-@case("gpu.none toolkit.missing", fix_names="mps", fix_avoids="apt")
-def apple_silicon(m):
-    "CUDA cannot work here at all."
-    mac(m, "Apple clang version 15.0.0 (clang-1500.3.9.4)", set_up=False, silicon=True)
-
-
 def windows(m, release, *toolsets, prompt="", driver="580.95.05"):
     foreign(m, "win32")
     m.env |= {"PROGRAMFILES": "/c/Program Files", "PROGRAMFILES(X86)": "/c/x86", "SYSTEMROOT": "/c/Windows"}
@@ -106,42 +88,6 @@ def windows(m, release, *toolsets, prompt="", driver="580.95.05"):
             m.prepend("PATH", folder)
 
 
-@case()
-def windows_developer_prompt(m):
-    "CUDA 12.8 in Visual Studio 2022's prompt, which speaks Chinese."
-    windows(m, "12.8", "44", prompt="44")
-
-
-@case(warnings="path.library", fix_names="bin/x64")
-def windows_13_without_x64(m):
-    "From CUDA 13 the DLLs are in bin\\x64, and only bin is on PATH."
-    windows(m, "13.0", "44", prompt="44")
-
-
-@case("compiler.missing", fix_names="14.44")
-def windows_plain_prompt(m):
-    "cl.exe is installed and not on PATH."
-    windows(m, "12.8", "44")
-
-
-@case("compiler.unsupported", fix_names="2022")
-def windows_studio_too_new(m):
-    "CUDA 12.8 refuses Visual Studio 2026, and 2022 is installed too."
-    windows(m, "12.8", "44", "50", prompt="50")
-
-
-@case("compiler.unsupported", fix_names="-vcvars_ver=14.39")
-def windows_older_toolset(m):
-    "CUDA 12.2 needs a toolset older than this Visual Studio's newest."
-    windows(m, "12.2", "39", "44", prompt="44")
-
-
-@case("driver.missing", fix_names="nvidia.com/drivers", fix_avoids="apt")
-def windows_without_driver(m):
-    "The toolkit's installer no longer brings a driver."
-    windows(m, "12.8", "44", prompt="44", driver="")
-
-
 def jetson(m, mode=0o666, on_path=True):
     """The simulated driver stands in for Tegra's, and answers from device files that the probes pass over here."""
     m.system("ubuntu 18.04", kernel="4.9.253-tegra")
@@ -156,13 +102,7 @@ def jetson(m, mode=0o666, on_path=True):
     m.toolkit("10.2", on_path=on_path)
 
 
-@case()
-def jetson_xavier(m):
-    "A Xavier NX with JetPack 4: no PCI GPU and no driver package."
-    jetson(m)
-
-
-@case("device.permission toolkit.not-on-path", fix_names="video", fix_avoids="nvidia-driver")
-def jetson_new_user(m):
-    "A second account, which is not in the video group and has no nvcc on PATH."
-    jetson(m, 0o660, on_path=False)
+def cache(m, compiler, architectures):
+    m.write(f"{HOME}/CMakeLists.txt", CMAKE_LISTS)
+    entries = f"CMAKE_CUDA_ARCHITECTURES:STRING={architectures}\nCMAKE_CUDA_COMPILER:FILEPATH={compiler}\n"
+    m.write(f"{HOME}/build/CMakeCache.txt", entries)

@@ -1,45 +1,38 @@
-"""Machines of a team: cluster nodes, a project with stated needs, and a desktop full of personal details."""
+"""The variables that steer CUDA."""
 
 from builder import HOME
 from cases import case, workstation
 
 
 @case()
-def cluster_node(m):
-    "A healthy node, whose login shells print a greeting and get the toolkit from /etc/profile.d."
-    workstation(m, "A100,A100")
-    m.write("/etc/profile.d/cuda.sh", 'echo "Welcome to the cluster"\nexport PATH=/usr/local/cuda/bin:$PATH\n')
-
-
-@case("toolkit.not-on-path")
-def cluster_node_without_path(m):
-    "The same node, but nobody put the toolkit on PATH."
-    workstation(m, "A100,A100", cuda=None)
-    m.toolkit("12.6", on_path=False)
-
-
-@case("needs.toolkit", fix_names="cuda-11.8/bin", fix_avoids="install")
-def project_needs_other_toolkit(m):
-    "The project needs CUDA 11, which is installed beside the 12.6 on PATH."
-    workstation(m)
-    m.toolkit("11.8", default=False, on_path=False)
-    m.write(f"{HOME}/cudadoctor.toml", 'need = ["build", "run"]\ntoolkit = "11"\n')
-
-
-@case("needs.gpu")
-def project_needs_more_gpus(m):
-    "The project needs two GPUs, and CUDA_VISIBLE_DEVICES leaves one."
-    workstation(m, "A100,A100")
-    m.env["CUDA_VISIBLE_DEVICES"] = "0"
-    m.write(f"{HOME}/pyproject.toml", '[tool.cudadoctor]\nneed = ["build"]\ngpus = 2\n')
+def healthy_second_gpu_chosen(m):
+    "CUDA_VISIBLE_DEVICES picks one of two GPUs, and then names one that does not exist."
+    workstation(m, "RTX 3090,RTX 4090")
+    m.env["CUDA_VISIBLE_DEVICES"] = "1,7"
 
 
 @case()
-def healthy_for_the_project(m):
-    "Every stated need is met, each at its very limit."
+def healthy_conda_cuda_path(m):
+    "conda's CuPy points CUDA_PATH at libraries with no nvcc."
     workstation(m)
-    needs = 'toolkit = "<=12"\ndriver = "560"\ncapability = 8.6\ngpus = 1\nmemory = "24 GiB"\n'
-    m.write(f"{HOME}/cudadoctor.toml", needs)
+    m.env |= {"CONDA_PREFIX": f"{HOME}/env", "CUDA_PATH": f"{HOME}/env/targets/x86_64-linux"}
+
+
+@case("env.visible-devices")
+def gpus_hidden(m):
+    "CUDA_VISIBLE_DEVICES=all hides every GPU. nvidia-smi still lists them."
+    workstation(m)
+    m.env["CUDA_VISIBLE_DEVICES"] = "all"
+
+
+@case("env.visible-devices driver.stub-library")
+def hidden_and_stubbed(m):
+    "Two unrelated faults, both in the user's start-up file."
+    workstation(m)
+    m.link("/usr/local/cuda-12.6/lib64/stubs/libcuda.so.1", "libcuda.so")
+    m.env |= {"CUDA_VISIBLE_DEVICES": "1", "LD_LIBRARY_PATH": "/usr/local/cuda/lib64/stubs:"}
+    m.append(f"{HOME}/.bashrc", "export CUDA_VISIBLE_DEVICES=1\n")
+    m.append(f"{HOME}/.bashrc", "export LD_LIBRARY_PATH=/usr/local/cuda/lib64/stubs:$LD_LIBRARY_PATH\n")
 
 
 @case("env.visible-devices", tolerated="apt.repository")
@@ -65,3 +58,10 @@ def personal_details(m):
     )
     m.log("NVRM: GPU at PCI:0000:01:00: GPU-deadbeef-1111-4222-8333-444455556666")
     m.log("NVRM: GPU Board Serial Number: 1320private")
+
+
+@case(raised="env.cuda-home", fix_names="CUDA_HOME")
+def cuda_home_is_bin(m):
+    "CUDA_HOME names the toolkit's bin folder."
+    workstation(m)
+    m.env["CUDA_HOME"] = "/usr/local/cuda/bin"

@@ -1,0 +1,78 @@
+"""The cards themselves: absent, lost, or given to a virtual machine."""
+
+from machines.setups import CARD, installed_only, mac
+
+from cases import case, workstation
+
+
+@case()
+def healthy_one_gpu_passed_through(m):
+    "One of two GPUs belongs to a virtual machine."
+    workstation(m)
+    m.pci("0000:41:00.0", "10de", "2684", "030000", "VGA compatible controller [0300]: NVIDIA Corporation")
+    m.link("/sys/bus/pci/devices/0000:41:00.0/driver", "../../drivers/vfio-pci")
+
+
+@case()
+def healthy_virtual_function(m):
+    "A virtual function's ids read as all ones."
+    workstation(m, "A100")
+    m.pci("0000:01:00.4", "10de", "20b0", "030200", "3D controller [0302]: NVIDIA Corporation")
+    m.at("/sys/bus/pci/devices/0000:01:00.4/config").write_bytes(b"\xff" * 4 + bytes(60))
+
+
+@case(warnings="gpu.none", fix_avoids="nvidia-driver cuda-drivers")
+def compile_only(m):
+    "A build server: a toolkit and no GPU."
+    m.system("ubuntu 22.04")
+    m.toolkit("12.6")
+
+
+@case("gpu.none toolkit.missing")
+def nothing_at_all(m):
+    "No GPU and no toolkit: it can neither build nor run."
+    m.system("ubuntu 24.04")
+
+
+@case(warnings="gpu.none")
+def build_server_with_old_driver(m):
+    "With no GPU, the age of the driver's libraries says nothing against the newer of two toolkits."
+    m.system("ubuntu 22.04")
+    m.install_driver("560.35.03")
+    m.toolkit("12.6", on_path=False)
+    m.toolkit("13.0")
+
+
+@case(warnings="gpu.none")
+def mac_build_machine(m):
+    "A Mac with no GPU, set up to compile."
+    mac(m)
+
+
+@case("gpu.none toolkit.missing", fix_names="mps", fix_avoids="apt")
+def apple_silicon(m):
+    "CUDA cannot work here at all."
+    mac(m, "Apple clang version 15.0.0 (clang-1500.3.9.4)", set_up=False, silicon=True)
+
+
+@case("gpu.passthrough", fix_avoids="modprobe-a blacklist")
+def passed_through(m):
+    "vfio-pci holds the only GPU."
+    installed_only(m)
+    m.module("vfio_pci", owns_gpus=True)
+
+
+@case("gpu.lost")
+def off_the_bus(m):
+    "The card's configuration space reads as all ones."
+    workstation(m)
+    m.write("/var/lib/lab/gpus")
+    m.at("/sys/bus/pci/devices/0000:01:00.0/config").write_bytes(b"\xff" * 64)
+
+
+@case("gpu.lost")
+def lost_and_crashing(m):
+    "The driver's crash follows from the lost card."
+    workstation(m)
+    m.write("/var/lib/lab/misbehave", "crash\n")
+    m.at(f"{CARD}/config").write_bytes(b"\xff" * 256)
