@@ -6,6 +6,7 @@ import binascii
 import hashlib
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from cudadoctor.errors import StepFailed
 from cudadoctor.host import files
@@ -15,29 +16,61 @@ ARMOUR = re.compile(
     r"-----BEGIN PGP PUBLIC KEY BLOCK-----\n(?:[\w-]+: .*\n)*\n([A-Za-z0-9+/\n]+={0,2})\s*(?:=\S{4}\s*)?"
     r"-----END PGP PUBLIC KEY BLOCK-----"
 )
-PRIMARY_KEYS = (5, 6)  # packet tags
+PRIMARY_KEY_TAGS = (5, 6)  # of a secret key and of a public one
+
+# The first byte of a packet, by section 4.2 of RFC 4880.
+ALWAYS_SET = 0x80
+NEW_FORMAT = 0x40
 
 
-def packets(data: bytes) -> Iterator[tuple[int, bytes]]:
-    """Tags and bodies, in both header formats of RFC 4880."""
+class Header(NamedTuple):
+    tag: int
+    start: int  # of the packet's body
+    size: int
+
+
+class Packet(NamedTuple):
+    tag: int
+    body: bytes
+
+
+def old_format_header(data: bytes, at: int) -> Header:
+    tag = (data[at] >> 2) & 0x0F
+    length_type = data[at] & 0x03
+    if length_type == 3:
+        raise ValueError("no key has a packet of indeterminate length")
+    start = at + 1 + 2**length_type
+    return Header(tag, start, int.from_bytes(data[at + 1 : start], "big"))
+
+
+def new_format_header(data: bytes, at: int) -> Header:
+    tag = data[at] & 0x3F
+    first = data[at + 1]
+    if first < 192:
+        return Header(tag, at + 2, first)
+    if first < 224:
+        return Header(tag, at + 3, (first - 192) * 256 + data[at + 2] + 192)
+    if first < 255:
+        raise ValueError("no key has a packet of partial length")
+    return Header(tag, at + 6, int.from_bytes(data[at + 2 : at + 6], "big"))
+
+
+def packets(data: bytes) -> Iterator[Packet]:
     at = 0
     while at < len(data):
-        head, first = data[at], data[at + 1]
-        if head < 0x80 or (head & 0x43) == 3 or (head & 0x40 and 224 <= first < 255):
-            raise ValueError("no key has such a packet")
-        if not head & 0x40:
-            tag, start = head >> 2 & 15, at + 1 + (1 << (head & 3))
-            size = int.from_bytes(data[at + 1 : start], "big")
-        elif first < 192:
-            tag, start, size = head & 63, at + 2, first
-        elif first < 224:
-            tag, start, size = head & 63, at + 3, (first - 192 << 8) + data[at + 2] + 192
-        else:
-            tag, start, size = head & 63, at + 6, int.from_bytes(data[at + 2 : at + 6], "big")
-        at = start + size
+        if not data[at] & ALWAYS_SET:
+            raise ValueError("this is no packet")
+        header = new_format_header(data, at) if data[at] & NEW_FORMAT else old_format_header(data, at)
+        at = header.start + header.size
         if at > len(data):
             raise ValueError("the packet is cut short")
-        yield tag, data[start:at]
+        yield Packet(header.tag, data[header.start : at])
+
+
+def fingerprint_of(key: Packet) -> str:
+    """By section 12.2 of RFC 4880."""
+    framed = b"\x99" + len(key.body).to_bytes(2, "big") + key.body
+    return hashlib.sha1(framed, usedforsecurity=False).hexdigest().upper()
 
 
 def fingerprints(text: str) -> list[str]:
@@ -45,12 +78,15 @@ def fingerprints(text: str) -> list[str]:
     text = text.replace("\r\n", "\n")
     if ARMOUR.sub("", text).strip():
         return []
+    found = []
     try:
-        found = [packet for block in ARMOUR.findall(text) for packet in packets(binascii.a2b_base64(block))]
-        framed = [b"\x99" + len(body).to_bytes(2, "big") + body for tag, body in found if tag in PRIMARY_KEYS]
+        for block in ARMOUR.findall(text):
+            for packet in packets(binascii.a2b_base64(block)):
+                if packet.tag in PRIMARY_KEY_TAGS:
+                    found.append(fingerprint_of(packet))
     except (ValueError, IndexError, OverflowError):
         return []
-    return [hashlib.sha1(key, usedforsecurity=False).hexdigest().upper() for key in framed]
+    return found
 
 
 def check(step: CheckKey) -> None:

@@ -12,6 +12,8 @@ from cudadoctor.facts import Facts
 from cudadoctor.facts.toolchain import Toolkit
 
 NVCC_TARGET = r"(?:-gencode|--generate-code)[=\s]+\S+|(?:-arch|--gpu-architecture|-code|--gpu-code)[=\s]+\S+"
+CMAKE_TARGET = r"([0-9]{2,3})([af]?)(-real|-virtual)?"
+TORCH_TARGET = r"([0-9]{1,2}\.[0-9])([af]?)(\+PTX)?"
 FIRST_SPECIFIC = 90  # from Hopper on, a GPU's own instructions need a target such as 90a
 
 
@@ -40,38 +42,48 @@ class TargetList(NamedTuple):
     open: bool = False  # it also holds a word such as `native` or `Ampere`, which may cover any GPU
 
 
-def listed(words: Iterable[str], pattern: str, ptx_by_default: bool) -> TargetList:
-    targets, others = [], []
-    for word in filter(None, words):
+def parse_list(words: Iterable[str], pattern: str, ptx_by_default: bool) -> TargetList:
+    """The pattern's groups are the number, the suffix and the modifier."""
+    targets = []
+    malformed = []
+    is_open = False
+    for word in words:
         if found := re.fullmatch(pattern, word):
-            number, suffix, kind = found.groups()
-            ptx = kind != "-real" if kind else ptx_by_default
-            targets.append(Target(int(number.replace(".", "")), suffix, kind != "-virtual", ptx))
-        else:
-            others.append(word)
-    malformed = tuple(word for word in others if re.search(r"\d\.?\d", word))
-    return TargetList(tuple(targets), malformed, len(others) > len(malformed))
+            digits, suffix, modifier = found.groups()
+            number = int(digits.replace(".", ""))
+            has_ptx = modifier != "-real" if modifier else ptx_by_default
+            targets.append(Target(number, suffix, code=modifier != "-virtual", ptx=has_ptx))
+        elif re.search(r"\d\.?\d", word):
+            malformed.append(word)
+        elif word:
+            is_open = True
+    return TargetList(tuple(targets), tuple(malformed), is_open)
 
 
 def from_cmake(text: str) -> TargetList:
     """`75;86-real;90a`"""
-    return listed(map(str.strip, text.split(";")), r"([0-9]{2,3})([af]?)(-real|-virtual)?", True)
+    words = [word.strip() for word in text.split(";")]
+    return parse_list(words, CMAKE_TARGET, ptx_by_default=True)
 
 
 def from_torch(text: str) -> TargetList:
     """`7.5 8.6+PTX;9.0a`"""
-    return listed(re.split(r"[;\s]", text), r"([0-9]{1,2}\.[0-9])([af]?)(\+PTX)?", False)
+    return parse_list(re.split(r"[;\s]", text), TORCH_TARGET, ptx_by_default=False)
 
 
 def from_nvcc(text: str) -> TargetList:
     """`-arch=sm_75` gives machine code and PTX; `-gencode` gives only what follows its `code=`."""
-    targets, unknown = [], False
+    targets = []
+    is_open = False
     for flag in re.findall(NVCC_TARGET, text):
-        names = re.findall(r"(sm|compute)_([0-9]{2,3})([af]?)", flag.rpartition("code=")[2])
-        unknown = unknown or not names or "$" in flag
-        both = flag.startswith(("-arch", "--gpu-arch"))
-        targets += [Target(int(number), suffix, kind == "sm", both or kind != "sm") for kind, number, suffix in names]
-    return TargetList(tuple(targets), open=unknown)
+        outputs = flag.rpartition("code=")[2]
+        names = re.findall(r"(sm|compute)_([0-9]{2,3})([af]?)", outputs)
+        if not names or "$" in flag:
+            is_open = True
+        implies_ptx = flag.startswith(("-arch", "--gpu-arch"))
+        for kind, number, suffix in names:
+            targets.append(Target(int(number), suffix, code=kind == "sm", ptx=implies_ptx or kind == "compute"))
+    return TargetList(tuple(targets), open=is_open)
 
 
 def from_setting(text: str) -> TargetList:
@@ -79,27 +91,43 @@ def from_setting(text: str) -> TargetList:
     name, _, value = text.partition("=")
     if name.startswith("-"):
         return from_nvcc(text)
-    return from_torch(value) if name == "TORCH_CUDA_ARCH_LIST" else from_cmake(value)
+    if name == "TORCH_CUDA_ARCH_LIST":
+        return from_torch(value)
+    return from_cmake(value)
 
 
 def targets_for_gpus(facts: Facts, toolkit: Toolkit, specific: bool = False) -> tuple[Target, ...]:
     """The targets for the GPUs present. `specific` asks for each GPU's own instructions, as CUTLASS does."""
-    numbers = sorted({target.number for target in from_nvcc(" ".join(architecture_flags(facts, toolkit))).targets})
-    present = {gpu.capability for gpu in gpus(facts)}
-    newer = present.difference(numbers)  # they depend on the PTX of an older target
+    flags = " ".join(architecture_flags(facts, toolkit))
+    numbers = sorted({target.number for target in from_nvcc(flags).targets})
 
-    def target(number: int) -> Target:
-        borrowed = any(number == max((n for n in numbers if n <= gpu), default=0) for gpu in newer)
-        own = specific and number >= FIRST_SPECIFIC and toolkit.release >= (12,) and not borrowed
-        return Target(number, "a" * own, ptx=borrowed)
+    # A GPU without a target of its own depends on the PTX of the newest target below it.
+    needs_ptx = set()
+    for gpu in gpus(facts):
+        older = [number for number in numbers if number < gpu.capability]
+        if older and gpu.capability not in numbers:
+            needs_ptx.add(max(older))
 
-    return tuple(map(target, numbers))
+    targets = []
+    for number in numbers:
+        if number in needs_ptx:
+            targets.append(Target(number, ptx=True))
+        elif specific and number >= FIRST_SPECIFIC and toolkit.release >= (12,):
+            targets.append(Target(number, "a", ptx=False))
+        else:
+            targets.append(Target(number, ptx=False))
+    return tuple(targets)
 
 
 def to_nvcc(targets: tuple[Target, ...]) -> list[str]:
     if len(targets) == 1:
         return [f"-arch=sm_{targets[0]}"]
-    return [f"-gencode=arch=compute_{t},code={kind}_{t}" for t in targets for kind in ("sm", "compute")[: 1 + t.ptx]]
+    flags = []
+    for target in targets:
+        flags.append(f"-gencode=arch=compute_{target},code=sm_{target}")
+        if target.ptx:
+            flags.append(f"-gencode=arch=compute_{target},code=compute_{target}")
+    return flags
 
 
 def to_cmake(targets: tuple[Target, ...]) -> str:
@@ -107,4 +135,11 @@ def to_cmake(targets: tuple[Target, ...]) -> str:
 
 
 def to_torch(targets: tuple[Target, ...]) -> str:
-    return ";".join(f"{t.number // 10}.{t.number % 10}{t.suffix}{'+PTX' * t.ptx}" for t in targets)
+    words = []
+    for target in targets:
+        major, minor = divmod(target.number, 10)
+        word = f"{major}.{minor}{target.suffix}"
+        if target.ptx:
+            word += "+PTX"
+        words.append(word)
+    return ";".join(words)
