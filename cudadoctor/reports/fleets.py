@@ -6,81 +6,124 @@ from collections.abc import Iterator, Sequence
 from shlex import quote
 from typing import Any
 
-from cudadoctor.snapshots.fleet import WORST_FIRST, Fleet, Group
+from cudadoctor.snapshots.fleet import Difference, Fleet, Group, files_of
 
 SCHEMA = 1
+# What is shown without -v:
 SHOWN_GROUPS = 20
-SHOWN_FILES = 12
-HEADLINES = ("System", "GPU", "Driver", "Toolkit")
+SHOWN_USUAL_FILES = 3
+SHOWN_ODD_FILES = 12
+SHOWN_PROPERTIES = ("System", "GPU", "Driver", "Toolkit")
 
 
 def fleet_data(fleet: Fleet) -> dict[str, Any]:
     return {
         "schema": SCHEMA,
-        "status": min((group.status for group in fleet.groups), key=WORST_FIRST.index, default="ok"),
+        "status": fleet.status,
         "machines": fleet.size,
-        "usual": fleet.groups[0].traits if fleet.groups else {},
-        "odd": [file for group in fleet.groups[1:] for file in group.files],
-        "faulty": [file for group in fleet.groups if group.status == "error" for file in group.files],
-        "findings": fleet.findings(),
-        "groups": [
-            {
-                "files": group.files,
-                "status": group.status,
-                "findings": group.findings,
-                "differences": {difference.what: difference.here for difference in fleet.differences(group)},
-            }
-            for group in fleet.groups
-        ],
+        "usual": fleet.groups[0].fingerprint if fleet.groups else {},
+        "odd": files_of(fleet.groups[1:]),
+        "faulty": fleet.faulty_files,
+        "findings": fleet.finding_counts(),
+        "groups": [group_data(fleet, group) for group in fleet.groups],
         "damaged": [{"file": file, "reason": reason} for file, reason in fleet.damaged.items()],
     }
 
 
-def machines(count: int) -> str:
-    return f"{count:,} machine{'s' * (count != 1)}"
+def group_data(fleet: Fleet, group: Group) -> dict[str, Any]:
+    return {
+        "files": group.files,
+        "status": group.status,
+        "findings": group.findings,
+        "differences": {difference.name: difference.here for difference in fleet.differences(group)},
+    }
 
 
-def verdict(group: Group) -> str:
-    return ", ".join(f"{severity} {rule}" for rule, severity in group.findings.items()) or "nothing is wrong"
-
-
-def some(names: Sequence[str], limit: int | None) -> str:
-    left_out = len(names) - len(names[:limit])
-    return ", ".join(names[:limit]) + f" and {left_out:,} more" * bool(left_out)
+def comparison_lines(fleet: Fleet, verbose: bool) -> Iterator[str]:
+    if not fleet.groups:
+        return
+    if fleet.size == 2:
+        yield from pair_lines(fleet)
+    else:
+        yield from fleet_lines(fleet, verbose)
+    if faulty := fleet.faulty_files:
+        yield ""
+        yield f"Next: `cudadoctor check --from {quote(faulty[0])}` has the evidence and the repair."
 
 
 def pair_lines(fleet: Fleet) -> Iterator[str]:
-    first, second = fleet.groups[0], fleet.groups[-1]
-    names = first.files[0], second.files[-1]
-    width = max(map(len, names))
+    """Two machines, which are in one group or in two."""
+    first_file, second_file = files_of(fleet.groups)
+    first = fleet.groups[0]
+    second = fleet.groups[-1]
     differences = fleet.differences(second)
     if not differences:
-        yield from (f"{' and '.join(names)} have the same hardware and software, as far as CUDA goes.", "")
-    for what, *values in [*differences, ("Findings", verdict(first), verdict(second))]:
-        yield what
-        yield from (f"  {name:{width}}  {value}" for name, value in zip(names, values))
+        yield f"{first_file} and {second_file} have the same hardware and software, as far as CUDA goes."
+        yield ""
+    findings = Difference("Findings", findings_text(first), findings_text(second))
+    width = max(len(first_file), len(second_file))
+    for difference in [*differences, findings]:
+        yield difference.name
+        yield f"  {first_file:{width}}  {difference.usual}"
+        yield f"  {second_file:{width}}  {difference.here}"
 
 
 def fleet_lines(fleet: Fleet, verbose: bool) -> Iterator[str]:
     usual, *odd = fleet.groups
-    most_files, most_groups = (None, None) if verbose else (SHOWN_FILES, SHOWN_GROUPS)
-    yield machines(fleet.size) + (f" in {len(fleet.groups):,} groups" if odd else ", all alike" * (fleet.size > 1))
-    yield from ("", f"Usual, {machines(len(usual.files))}: {some(usual.files, None if verbose else 3)}")
-    yield from (f"  {name}: {text}" for name, text in usual.traits.items() if verbose or name in HEADLINES)
-    yield f"  {verdict(usual)}"
-    for group in odd[:most_groups]:
-        yield from ("", f"Odd, {machines(len(group.files))}: {some(group.files, most_files)}")
-        yield from (f"  {what}: {here} (usual: {common})" for what, common, here in fleet.differences(group))
-        yield f"  {verdict(group)}"
-    if rest := [file for group in odd[len(odd[:most_groups]) :] for file in group.files]:
-        yield from ("", f"Also odd: {some(rest, most_files)}. -v shows them all.")
-    if counts := fleet.findings():
-        yield from ("", "Findings by rule")
-        yield from (f"  {count:>6,}  {rule}" for rule, count in counts.items())
+    yield headline(fleet)
+    yield from usual_group_lines(usual, verbose)
+
+    shown = odd if verbose else odd[:SHOWN_GROUPS]
+    for group in shown:
+        yield from odd_group_lines(fleet, group, verbose)
+    if left_out := files_of(odd[len(shown) :]):
+        yield ""
+        yield f"Also odd: {file_list(left_out, SHOWN_ODD_FILES, verbose)}. -v shows them all."
+
+    if counts := fleet.finding_counts():
+        yield ""
+        yield "Findings by rule"
+        for rule, count in counts.items():
+            yield f"  {count:>6,}  {rule}"
 
 
-def lines(fleet: Fleet, verbose: bool) -> Iterator[str]:
-    if fleet.groups:
-        yield from pair_lines(fleet) if fleet.size == 2 else fleet_lines(fleet, verbose)
-    if faulty := next((group.files[0] for group in fleet.groups if group.status == "error"), ""):
-        yield from ("", f"Next: `cudadoctor check --from {quote(faulty)}` has the evidence and the repair.")
+def headline(fleet: Fleet) -> str:
+    machines = machine_count(fleet.size)
+    if len(fleet.groups) > 1:
+        return f"{machines} in {len(fleet.groups):,} groups"
+    if fleet.size > 1:
+        return f"{machines}, all alike"
+    return machines
+
+
+def usual_group_lines(group: Group, verbose: bool) -> Iterator[str]:
+    yield ""
+    yield f"Usual, {machine_count(group.size)}: {file_list(group.files, SHOWN_USUAL_FILES, verbose)}"
+    for name, text in group.fingerprint.items():
+        if verbose or name in SHOWN_PROPERTIES:
+            yield f"  {name}: {text}"
+    yield f"  {findings_text(group)}"
+
+
+def odd_group_lines(fleet: Fleet, group: Group, verbose: bool) -> Iterator[str]:
+    yield ""
+    yield f"Odd, {machine_count(group.size)}: {file_list(group.files, SHOWN_ODD_FILES, verbose)}"
+    for difference in fleet.differences(group):
+        yield f"  {difference.name}: {difference.here} (usual: {difference.usual})"
+    yield f"  {findings_text(group)}"
+
+
+def machine_count(count: int) -> str:
+    return "1 machine" if count == 1 else f"{count:,} machines"
+
+
+def findings_text(group: Group) -> str:
+    if not group.findings:
+        return "nothing is wrong"
+    return ", ".join(f"{severity} {rule}" for rule, severity in group.findings.items())
+
+
+def file_list(files: Sequence[str], limit: int, verbose: bool) -> str:
+    if verbose or len(files) <= limit:
+        return ", ".join(files)
+    return f"{', '.join(files[:limit])} and {len(files) - limit:,} more"

@@ -1,47 +1,87 @@
-"""What about a machine matters to CUDA. Two machines with the same traits are alike, whatever else differs."""
+"""What about a machine matters to CUDA. Two machines with the same fingerprint are alike, whatever else differs."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Mapping
 
 from cudadoctor.engine.summary import TOPICS, machine_line
 from cudadoctor.engine.verdict import Report
 from cudadoctor.facts import Facts
+from cudadoctor.facts.driver import Cuda, Loader
 from cudadoctor.support.versions import dotted
 
-STEERING = (  # the variables that change what is built or loaded, unlike those that number a job
-    *("CUDA_HOME", "CUDA_PATH", "CUDACXX", "CUDAHOSTCXX", "CUDAARCHS", "TORCH_CUDA_ARCH_LIST"),
-    *("NVCC_CCBIN", "NVIDIA_DRIVER_CAPABILITIES"),
+COMPARED_VARIABLES = (  # they change what is built or loaded, unlike those that number a job
+    "CUDA_HOME",
+    "CUDA_PATH",
+    "CUDACXX",
+    "CUDAHOSTCXX",
+    "CUDAARCHS",
+    "TORCH_CUDA_ARCH_LIST",
+    "NVCC_CCBIN",
+    "NVIDIA_DRIVER_CAPABILITIES",
 )
 CUDA_FOLDER = re.compile(r"cuda|nvidia|cudnn|nccl|nvhpc|hpc_sdk", re.IGNORECASE)
 
 
 def fingerprint(report: Report) -> dict[str, str]:
-    """A trait that the machine lacks is left out."""
+    """A line of text for each property. One that the machine lacks is left out."""
     facts = report.facts
-    found = {"System": machine_line(facts)}
+    properties = {"System": machine_line(facts)}
     for topic in TOPICS:
-        is_unknown = facts.unknown.keys() & topic.probes
-        if text := topic.describe(facts) or ("unknown" if is_unknown else ""):
-            found[topic.name] = text
-    return found | {name: value for name, value in finer(facts) if value}
+        if text := topic.describe(facts):
+            properties[topic.name] = text
+        elif any(probe in facts.unknown for probe in topic.probes):
+            properties[topic.name] = "unknown"
+    for name, text in details(facts).items():
+        if text:
+            properties[name] = text
+    return properties
 
 
-def finer(facts: Facts) -> Iterator[tuple[str, str]]:
-    cuda, chain, env = facts.cuda, facts.toolchain, facts.system.env
-    yield "Linux kernel", facts.system.kernel
-    yield "glibc", dotted(facts.system.glibc)
-    yield "cuInit", "no answer" if cuda.unresponsive else {None: "", 0: "succeeds"}.get(cuda.code, f"error {cuda.code}")
-    yield "MIG", "on" * cuda.mig
-    yield "nvcc", dotted(chain.active.version) if chain.active else ""
-    yield "nvcc flags", " ".join(chain.flags)
-    for name, copies in facts.loader.libraries.items():
-        if copies and not name.endswith(".so") and not name.startswith("libnvidia-"):  # those follow the others
-            yield name, copies[0].real
-    yield from ((name, env.get(name, "")) for name in STEERING)
-    folders = env.get("LD_LIBRARY_PATH", "").split(":")
-    yield "LD_LIBRARY_PATH", ":".join(dict.fromkeys(map(os.path.normpath, filter(CUDA_FOLDER.search, folders))))
-    if "CUDA_VISIBLE_DEVICES" in env and not cuda.starts:  # otherwise the GPUs that it leaves are the trait
-        yield "CUDA_VISIBLE_DEVICES", repr(env["CUDA_VISIBLE_DEVICES"])
+def details(facts: Facts) -> dict[str, str]:
+    """The properties that a report's summary does not show."""
+    active = facts.toolchain.active
+    env = facts.system.env
+    properties = {
+        "Linux kernel": facts.system.kernel,
+        "glibc": dotted(facts.system.glibc),
+        "cuInit": cuinit_result(facts.cuda),
+        "MIG": "on" if facts.cuda.mig else "",
+        "nvcc": dotted(active.version) if active else "",
+        "nvcc flags": " ".join(facts.toolchain.flags),
+        **loaded_libraries(facts.loader),
+        **{name: env.get(name, "") for name in COMPARED_VARIABLES},
+        "LD_LIBRARY_PATH": cuda_library_path(env),
+    }
+    if "CUDA_VISIBLE_DEVICES" in env and not facts.cuda.starts:  # otherwise the GPUs that it leaves are compared
+        properties["CUDA_VISIBLE_DEVICES"] = repr(env["CUDA_VISIBLE_DEVICES"])
+    return properties
+
+
+def cuinit_result(cuda: Cuda) -> str:
+    if cuda.unresponsive:
+        return "no answer"
+    if cuda.code is None:
+        return ""
+    if cuda.code == 0:
+        return "succeeds"
+    return f"error {cuda.code}"
+
+
+def loaded_libraries(loader: Loader) -> dict[str, str]:
+    """The copy that wins, of each library."""
+    winners = {}
+    for name, copies in loader.libraries.items():
+        follows_another = name.endswith(".so") or name.startswith("libnvidia-")
+        if copies and not follows_another:
+            winners[name] = copies[0].real
+    return winners
+
+
+def cuda_library_path(env: Mapping[str, str]) -> str:
+    """LD_LIBRARY_PATH, with only the folders that have to do with CUDA, each once."""
+    entries = env.get("LD_LIBRARY_PATH", "").split(":")
+    folders = [os.path.normpath(entry) for entry in entries if CUDA_FOLDER.search(entry)]
+    return ":".join(dict.fromkeys(folders))

@@ -8,26 +8,36 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from cudadoctor.engine.verdict import Report, Status
 from cudadoctor.errors import BadInput
 from cudadoctor.facts.wants import Wants
-from cudadoctor.rule import Rule
+from cudadoctor.rule import Rule, Severity
 from cudadoctor.snapshots.fingerprint import fingerprint
 from cudadoctor.snapshots.storage import load, replay
 
-WORST_FIRST = ("error", "warning", "ok")
+WORST_FIRST: tuple[Status, ...] = ("error", "warning", "ok")
 
 
 class Group(NamedTuple):
-    """Machines with the same traits and findings."""
+    """Machines with the same fingerprint and findings."""
 
     files: list[str]
-    status: str
-    findings: dict[str, str]  # the severity of each error and warning, by rule
-    traits: dict[str, str]
+    status: Status
+    findings: dict[str, Severity]  # the errors and warnings, by rule
+    fingerprint: dict[str, str]
+
+    @property
+    def size(self) -> int:
+        return len(self.files)
+
+    @property
+    def health(self) -> int:
+        """Higher is healthier."""
+        return WORST_FIRST.index(self.status)
 
 
 class Difference(NamedTuple):
-    what: str
+    name: str
     usual: str
     here: str
 
@@ -38,55 +48,90 @@ class Fleet(NamedTuple):
 
     @property
     def size(self) -> int:
-        return sum(len(group.files) for group in self.groups)
+        return sum(group.size for group in self.groups)
+
+    @property
+    def status(self) -> Status:
+        """The worst of any machine."""
+        return min((group.status for group in self.groups), key=WORST_FIRST.index, default="ok")
+
+    @property
+    def faulty_files(self) -> list[str]:
+        return files_of(group for group in self.groups if group.status == "error")
 
     def differences(self, group: Group) -> list[Difference]:
-        usual, here = self.groups[0].traits, group.traits
-        both = (Difference(name, usual.get(name, "none"), here.get(name, "none")) for name in usual | here)
-        return [difference for difference in both if difference.usual != difference.here]
+        """From the usual machine."""
+        usual = self.groups[0].fingerprint
+        differences = []
+        for name in usual | group.fingerprint:
+            difference = Difference(name, usual.get(name, "none"), group.fingerprint.get(name, "none"))
+            if difference.usual != difference.here:
+                differences.append(difference)
+        return differences
 
-    def findings(self) -> dict[str, int]:
+    def finding_counts(self) -> dict[str, int]:
         """How many machines have each rule's finding, the commonest first."""
         counts: Counter[str] = Counter()
         for group in self.groups:
-            counts.update(dict.fromkeys(group.findings, len(group.files)))
+            for rule in group.findings:
+                counts[rule] += group.size
         return dict(counts.most_common())
 
 
-def files_in(paths: Iterable[str]) -> Iterator[str]:
+def files_of(groups: Iterable[Group]) -> list[str]:
+    return [file for group in groups for file in group.files]
+
+
+def snapshot_files(paths: Iterable[str]) -> Iterator[str]:
     """A folder stands for its .json files, since PowerShell expands no wildcards and a command line has a limit."""
     for path in paths:
         try:
-            names = sorted(name for name in os.listdir(path) if name.lower().endswith(".json") and name[0] != ".")
+            names = os.listdir(path)
         except OSError:
             yield path
             continue
-        if not names:
+        snapshots = [name for name in names if name.lower().endswith(".json") and not name.startswith(".")]
+        if not snapshots:
             raise BadInput(f"the folder {path} holds no .json file")
-        yield from (os.path.join(path, name) for name in names)
+        for name in sorted(snapshots):
+            yield os.path.join(path, name)
 
 
-def gather(paths: Iterable[str], rules: Mapping[str, Rule], wants: Callable[[Wants], Wants]) -> Fleet:
+def group_snapshots(paths: Iterable[str], rules: Mapping[str, Rule], wants: Callable[[Wants], Wants]) -> Fleet:
     """`wants` turns each snapshot's own into those that it is judged by."""
-    groups: dict[object, Group] = {}
+    groups: dict[tuple[str, ...], Group] = {}
     damaged: dict[str, str] = {}
-    for path in files_in(paths):
+    for path in snapshot_files(paths):
         try:
             facts = load(path)
             report = replay(path, facts._replace(wants=wants(facts.wants)), rules)
         except BadInput as problem:
             damaged[path] = str(problem)
             continue
-        decisive = [*report.counted, *report.ignored_but_needed]
-        found: dict[str, str] = {one.rule: one.severity for one in decisive if one.severity != "info"}
-        group = Group([], report.status, found, shared(fingerprint(report)))
-        key = *sorted(found.items()), *(part for item in sorted(group.traits.items()) for part in item)
-        groups.setdefault(key, group).files.append(path)
-    usual = max(groups.values(), key=lambda group: (len(group.files), WORST_FIRST.index(group.status)), default=None)
-    order = sorted(groups.values(), key=lambda g: (g is not usual, WORST_FIRST.index(g.status), -len(g.files)))
-    return Fleet(order, damaged)
+        group = empty_group_for(report)
+        groups.setdefault(grouping_key(group), group).files.append(path)
+    return Fleet(usual_first(list(groups.values())), damaged)
 
 
-def shared(texts: Mapping[str, str]) -> dict[str, str]:
-    """Machines that differ still have most of their traits in common, and one copy of each will do."""
-    return {sys.intern(name): sys.intern(text) for name, text in texts.items()}
+def empty_group_for(report: Report) -> Group:
+    decisive = [*report.counted, *report.ignored_but_needed]
+    findings: dict[str, Severity] = {found.rule: found.severity for found in decisive if found.severity != "info"}
+    # Machines that differ still have most of their fingerprint in common, and one copy of each text will do.
+    properties = {sys.intern(name): sys.intern(text) for name, text in fingerprint(report).items()}
+    return Group([], report.status, findings, properties)
+
+
+def grouping_key(group: Group) -> tuple[str, ...]:
+    """Flat, to spare a tuple for each pair in a fleet of thousands of groups."""
+    pairs = [*sorted(group.findings.items()), *sorted(group.fingerprint.items())]
+    return tuple(text for pair in pairs for text in pair)
+
+
+def usual_first(groups: list[Group]) -> list[Group]:
+    """The largest group is the usual one, and between equals the healthiest."""
+    if not groups:
+        return []
+    usual = max(groups, key=lambda group: (group.size, group.health))
+    odd = [group for group in groups if group is not usual]
+    odd.sort(key=lambda group: (group.health, -group.size))
+    return [usual, *odd]

@@ -8,9 +8,9 @@ import sys
 
 from cudadoctor.cli.options import add_verdict_options, path
 from cudadoctor.doctor import Request, rules_for, wants_for
-from cudadoctor.reports.fleets import fleet_data, lines
+from cudadoctor.reports.fleets import comparison_lines, fleet_data
 from cudadoctor.reports.markdown import printable
-from cudadoctor.snapshots.fleet import gather
+from cudadoctor.snapshots.fleet import group_snapshots
 
 EXAMPLES = """\
   cudadoctor compare mine.json yours.json    why it works on mine
@@ -29,16 +29,21 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     request = Request(
-        need=tuple(args.need), ignore=tuple(args.ignore), config=args.config or "", rules=tuple(args.rules)
+        need=tuple(args.need),
+        ignore=tuple(args.ignore),
+        config=args.config or "",
+        rules=tuple(args.rules),
     )
-    fleet = gather(args.files, rules_for(request), wants_for(request))
+    fleet = group_snapshots(args.files, rules_for(request), wants_for(request))
     if args.json:
         json.dump(fleet_data(fleet), sys.stdout, indent=2)
         print()
     else:
-        for line in lines(fleet, args.verbose):
+        for line in comparison_lines(fleet, args.verbose):
             print(printable(line))
     sys.stdout.flush()
     for reason in fleet.damaged.values():
         print(f"cudadoctor: left out: {printable(reason)}", file=sys.stderr)
-    return 2 if fleet.damaged else int(any(group.status == "error" for group in fleet.groups))
+    if fleet.damaged:
+        return 2
+    return 1 if fleet.status == "error" else 0
