@@ -7,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cudadoctor.facts.driver import Node
-from cudadoctor.snapshots.redaction import Redactor
+from cudadoctor.facts.python import Companion, Framework, Package
+from cudadoctor.facts.system import Interpreter
+from cudadoctor.snapshots.redaction import Redactor, for_this_machine
 from cudadoctor.snapshots.storage import load
 
 import lab
@@ -80,6 +82,46 @@ def test_a_home_that_is_a_system_folder_stays(home):
 def test_a_home_on_windows_keeps_its_shape():
     redact = redactor("ann", r"D:\Profiles\Ann Lee")
     assert redact(r"D:\Profiles\Ann Lee\cuda;c:\users\ann lee\bin") == r"C:\Users\user\cuda;c:\users\user\bin"
+
+
+@pytest.mark.parametrize(
+    ("path", "clean"),
+    [
+        ("/home/alice/.local/pipx/venvs/cudadoctor/bin/python", "/home/user/.local/pipx/venvs/cudadoctor/bin/python"),
+        ("/scratch/alice/env/bin/python3", "/scratch/user/env/bin/python3"),
+        (r"C:\Users\Ann Lee\venv\Scripts\python.exe", r"C:\Users\user2\venv\Scripts\python.exe"),
+        ("/usr/bin/python3", "/usr/bin/python3"),
+    ],
+)
+def test_the_path_of_cudadoctors_own_interpreter_is_redacted(path, clean):
+    facts = machine(system={"user": "alice", "home": "/home/alice", "interpreter": Interpreter(path)})
+    assert Redactor(facts).facts(facts).system.interpreter.path == clean
+
+
+@pytest.mark.parametrize("name", ["paddle", "paddlepaddle", "paddleaudio", "paddlenlp"])
+def test_a_frameworks_name_is_ordinary_only_where_it_is_installed(name):
+    companion = Companion(Package("paddleaudio", "1.0"))
+    framework = Framework("paddle", "3.0", package="paddlepaddle-gpu", companions=(companion,))
+    facts = machine(python={"frameworks": (framework,), "packages": {"paddlenlp": Package("paddlenlp", "3.0")}})
+    assert Redactor(facts, hosts=[name]).facts(facts).python == facts.python
+    assert Redactor(machine(), hosts=[name])(f"/net/{name}/bin") == "/net/host/bin"
+
+
+def test_a_host_named_torch_leaves_the_variable_alone():
+    assert redactor(host="torch")("TORCH_CUDA_ARCH_LIST=8.6") == "TORCH_CUDA_ARCH_LIST=8.6"
+
+
+def test_only_the_names_that_are_given_count(monkeypatch):
+    monkeypatch.setenv("SUDO_USER", "carol")
+    redact = for_this_machine(machine(), users=["", "bob"], hosts=["orion7", ""])
+    assert redact("/x/bob/carol/orion7") == "/x/user2/carol/host"
+
+
+def test_the_command_passes_on_the_names_in_its_environment():
+    env = {"SUDO_USER": "carol", "HOSTNAME": "orion7", "CUDA_HOME": "/x/carol/orion7", "PATH": "/usr/bin:/bin"}
+    output = cudadoctor("snapshot", env=env).stdout
+    assert "CUDA_HOME" in output
+    assert "carol" not in output and "orion7" not in output
 
 
 def test_a_secret_that_is_named_once_goes_everywhere():

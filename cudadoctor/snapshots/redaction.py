@@ -2,114 +2,234 @@
 
 from __future__ import annotations
 
-import os
-import platform
 import re
 from collections.abc import Iterable
+from typing import Literal
 
 from cudadoctor.facts import Facts
 from cudadoctor.support.serialize import reader, serialize
 
-SYSTEM_FOLDER = re.compile(r"/?|/(?:usr(?:/local)?(?:/s?bin|/cuda.*)?|s?bin|lib|opt|etc|dev|tmp|var|run|home)")
-# A user or host with one of these names is not told by it, and paths and rules depend on the word.
-ORDINARY = re.compile(
-    r"(?:cuda|cudnn|cu|sm|gcc|clang|lib|python|nvidia|java|jdk|linux|ubuntu|debian|rhel|x|amd|arm|aarch)[-_.0-9]*"
-    r"|root|users?|host|localhost|home|public|default|native|dev|usr|s?bin|opt|etc|var|tmp|run|proc|sys|mnt|local|share"
-    r"|include|targets?|stubs?|compat|src|build|test|gpu|cpu|mig|pci|bus|xid|nvrm|uvm|video|render|driver|kernel|open"
-    r"|server|nouveau|nova|vfio|nvcc|ptx|nvvm|nccl|toolkit|runtime|compute|arch|code|path|env|site|packages|conda|pip|uv"
-    r"|mamba|micromamba|venv|distro|hpc|sdk|docker|podman|apptainer|kubernetes|container|wsl|jetson|tegra|macos|windows"
-    r"|torch|pytorch|jax|tensorflow|cupy|numba|triton|cutlass|cmake|nsight|eclipse|slurm|colab|sudo|apt|dnf|dkms|so|sh"
-    r"|nvidiactl|visible|devices?|job|jobid|pbs|sbatch|repos|main|system|project|clone|vscode|clangd|onnxruntime|rocm"
-    r"|msvc|torchvision|torchaudio|real|virtual|txt|cmakecache|bash|zsh|fish|github|download|developer|https?|com|[^a-z]*"
+Numbered = Literal["user", "uuid", "token"]  # the kinds of detail whose placeholders are told apart by a number
+
+# A user or host with an ordinary name is not told by it, and paths and rules depend on the word.
+ORDINARY_WORDS = frozenset(
+    (
+        # accounts and folders
+        *("root", "user", "users", "host", "localhost", "home", "public", "default", "native", "dev", "usr", "bin"),
+        *("sbin", "opt", "etc", "var", "tmp", "run", "proc", "sys", "mnt", "local", "share", "include", "target"),
+        *("targets", "stub", "stubs", "compat", "src", "build", "test", "site", "packages", "project", "clone"),
+        # the driver and the toolkit
+        *("gpu", "cpu", "mig", "pci", "bus", "xid", "nvrm", "uvm", "video", "render", "driver", "kernel", "open"),
+        *("server", "nouveau", "nova", "vfio", "nvidiactl", "nvcc", "ptx", "nvvm", "nccl", "toolkit", "runtime"),
+        *("compute", "code", "real", "virtual", "hpc", "sdk", "rocm"),
+        # systems and package managers
+        *("system", "distro", "docker", "podman", "apptainer", "kubernetes", "container", "wsl", "jetson", "tegra"),
+        *("macos", "windows", "slurm", "colab", "conda", "mamba", "micromamba", "pip", "uv", "venv", "apt", "dnf"),
+        # programs and their files
+        *("sudo", "dkms", "bash", "zsh", "fish", "msvc", "cutlass", "cmake", "cmakecache", "nsight", "eclipse"),
+        *("vscode", "clangd", "so", "sh", "txt"),
+        # parts of variables' names, such as TORCH_CUDA_ARCH_LIST
+        *("torch", "arch", "path", "env", "visible", "device", "devices", "job", "jobid", "pbs", "sbatch"),
+        # parts of public addresses
+        *("http", "https", "developer", "download", "github", "pytorch", "com", "repos", "main"),
+        *("nvidia.com", "nvidia.cn"),
+    )
 )
+VERSIONED_WORD = re.compile(
+    r"(?:cuda|cudnn|cu|sm|gcc|clang|lib|python|nvidia|java|jdk|linux|ubuntu|debian|rhel|x|amd|arm|aarch)[-_.0-9]*"
+)
+SYSTEM_FOLDER = re.compile(r"/?|/(?:usr(?:/local)?(?:/s?bin|/cuda.*)?|s?bin|lib|opt|etc|dev|tmp|var|run|home)")
 PUBLIC_HOST = re.compile(r"(?:[\w-]+\.)*(?:nvidia\.(?:com|cn)|nvidia\.github\.io|pytorch\.org)")
 
-VALUE = r"""(?:\\?"[^"\n]*"|'[^'\n]*'|[^\s"']+)"""
 URL = re.compile(
-    r"""\b(?!file:)([a-z][a-z0-9+]{1,15}://)(?:\S{0,500}@)?([^\s/?#"'<>]*)([^\s?#"'<>]*)[^\s"'<>]*""", re.I
+    r"""
+    \b (?!file:) (?P<scheme> [a-z][a-z0-9+]{1,15}:// )
+    (?: \S{0,500} @ )?          # credentials
+    (?P<host> [^\s/?\#"'<>]* )
+    (?P<path> [^\s?\#"'<>]* )
+    [^\s"'<>]*                  # a query or a fragment
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
-ADDRESS = re.compile(r"(?<![\w.+%-])[\w.+%-]+(?::[^\s/]{1,200}@[\w.-]+|@(?:[\w-]+\.)+[a-z]{2,}\b)", re.I)
-NAMED = r"(?:token|secret|passw(?:or)?d|(?<![a-z])pass|pwd|(?:api|access|_|-)key|auth(?:orization)?|credential|serial)"
-ASSIGNED = rf"""{NAMED}s?(?:[_ -](?:id|key|number))?["']?(?: *= *|: +)(?:(?:bearer|basic) +)?"""
-SECRET = re.compile(rf"({ASSIGNED}|--[\w-]{{0,30}}{NAMED} +|bearer +)({VALUE})", re.I)
-MACRO = re.compile(rf"((?<![\w-])(?:-D *|--define-macro[ =])\w+=)(?![0-9]{{1,4}}\b){VALUE}")
+ADDRESS = re.compile(
+    r"""
+    (?<![\w.+%-]) [\w.+%-]+
+    (?: :[^\s/]{1,200} @ [\w.-]+        # user:password@host
+      | @ (?:[\w-]+\.)+ [a-z]{2,} \b    # an e-mail address
+    )
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+VALUE = r"""(?:\\?"[^"\n]*"|'[^'\n]*'|[^\s"']+)"""  # quoted or bare
+SECRET_NAME = (
+    r"(?:token|secret|passw(?:or)?d|(?<![a-z])pass|pwd|(?:api|access|_|-)key|auth(?:orization)?|credential|serial)"
+)
+SECRET_ASSIGNMENT = rf"""{SECRET_NAME}s?(?:[_ -](?:id|key|number))?["']?(?: *= *|: +)(?:(?:bearer|basic) +)?"""
+SECRET_OPTION = rf"--[\w-]{{0,30}}{SECRET_NAME} +"
+SECRET = re.compile(rf"(?P<label>{SECRET_ASSIGNMENT}|{SECRET_OPTION}|bearer +)(?P<value>{VALUE})", re.IGNORECASE)
+SHORTEST_SECRET = 6  # that is looked for where it has no label
+MACRO = re.compile(rf"(?P<label>(?<![\w-])(?:-D *|--define-macro[ =])\w+=)(?![0-9]{{1,4}}\b){VALUE}")
 TOKEN = re.compile(
-    r"(?<![A-Za-z0-9])(?:(?:gh[pousr]_|github_pat_|glpat-|hf_|sk-|nvapi-|xox[a-z]-|pypi-|AKIA|eyJ)[\w.-]{12,}"
-    r"|[0-9a-f]{32,}\b|(?<!_)(?=[A-Za-z]*[0-9])(?=[a-z0-9]*[A-Z])[A-Za-z0-9]{24,})"
+    r"""
+    (?<![A-Za-z0-9])
+    (?: (?:gh[pousr]_|github_pat_|glpat-|hf_|sk-|nvapi-|xox[a-z]-|pypi-|AKIA|eyJ) [\w.-]{12,}   # a known prefix
+      | [0-9a-f]{32,} \b                                                                        # a long digest
+      | (?<!_) (?=[A-Za-z]*[0-9]) (?=[a-z0-9]*[A-Z]) [A-Za-z0-9]{24,}                           # no mangled name
+    )
+    """,
+    re.VERBOSE,
 )
 UUID = re.compile(
-    r"(?<=GPU-|MIG-)[0-9a-f]{4,}(?:-[0-9a-f]+)*\b|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", re.IGNORECASE
+    r"""
+      (?<=GPU-|MIG-) [0-9a-f]{4,} (?:-[0-9a-f]+)* \b        # CUDA takes the start of one too
+    | \b [0-9a-f]{8} (?:-[0-9a-f]{4}){3} -[0-9a-f]{12} \b
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
-SOME_HOME = r"""(?P<homes>[/\\](?:home|[Uu]sers)[/\\]+)(?P<owner>[^/\\:;"'\n=,]{1,40}(?=[/\\])(?<! )|[\w.@-]+)"""
+ANY_HOME = r"""(?P<homes>[/\\](?:home|[Uu]sers)[/\\]+)(?P<owner>[^/\\:;"'\n=,]{1,40}(?=[/\\])(?<! )|[\w.@-]+)"""
 SIGNER = re.compile(r"^\S+(?= Secure Boot Module Signature key)")  # Ubuntu names the key after the host
+MATCHES_NOTHING = "(?!)"
 
 
 class Redactor:
     """Rewrites text from one machine."""
 
     def __init__(self, facts: Facts, users: Iterable[str] = (), hosts: Iterable[str] = ()) -> None:
-        system, gpus = facts.system, (*facts.cuda.gpus, *facts.cuda.listed)
-        strings: list[str] = []
-        serialize(facts, lambda text: strings.append(text) or text)  # type: ignore[func-returns-value]
-        everything = "\n".join(strings)
-        products = [system.name, system.codename, *system.distros, *(gpu.name for gpu in gpus)]
-        self.products = set(re.findall(r"[a-z0-9]+", " ".join(products).lower()))
-        self.numbers: dict[str, dict[str, int]] = {}
+        home = personal_home(facts)
+        self.home_placeholder = r"C:\Users\user" if "\\" in home else "/home/user"
+        self.home_pattern = re.compile(f"{own_home_pattern(home)}|{ANY_HOME}")
 
-        home = system.home.rstrip("/\\")
-        home = "" if SYSTEM_FOLDER.fullmatch(home) else home
-        start = r"(?:(?<![\w./-])|(?<=-[IL]))" if home.count("/") == 1 else ""  # /root, but not /opt/root
-        own_home = rf"{start}{re.escape(home)}(?![\w@-]|\.\w)" if home else "(?!)"
-        self.home = r"C:\Users\user" if "\\" in home else "/home/user"
-        self.homes = re.compile(f"{own_home}|{SOME_HOME}")
+        own_names = [facts.system.user, re.split(r"[/\\]", home)[-1]]
+        self.numbers: dict[Numbered, dict[str, int]] = {"user": {name.lower(): 1 for name in own_names}}
 
-        own = [system.user, re.split(r"[/\\]", home)[-1]]
-        self.numbers["user"] = dict.fromkeys([name.lower() for name in own], 1)
-        others = [found["owner"] for found in self.homes.finditer(everything) if found["owner"]]
-        names = {name: self.user(name) for name in [*own, *others, *users] if name}
-        names |= {part: "host" for host in hosts for part in (host, *host.split(".", 1)) if part not in names}
-        secrets = [found[2].strip("\\\"'") for found in SECRET.finditer(everything)]
-        names |= {secret: "hidden" for secret in secrets if len(secret) >= 6 and not secret.startswith("/")}
-        self.names = {name.lower(): alias for name, alias in names.items() if not self.ordinary(name.lower())}
-        longest_first = sorted(self.names, key=len, reverse=True)
-        self.named = re.compile("|".join(map(occurrence, longest_first)) or "(?!)", re.IGNORECASE)
+        text = all_text(facts)
+        home_owners = [found["owner"] for found in self.home_pattern.finditer(text) if found["owner"]]
+        placeholders = self.placeholders_for([*own_names, *home_owners, *users], hosts, labelled_secrets(text))
+        products = product_words(facts)
+        self.placeholders = {}  # by name, in lower case
+        for name, placeholder in placeholders.items():
+            if name.lower() not in products and not is_ordinary(name.lower()):
+                self.placeholders[name.lower()] = placeholder
+        self.name_pattern = names_pattern(self.placeholders)
 
-    def ordinary(self, name: str) -> bool:
-        known = ORDINARY.fullmatch(name) or name in ("nvidia.com", "nvidia.cn")  # a host's domain
-        return name in self.products or (name.isascii() and bool(known))
+    def placeholders_for(self, users: Iterable[str], hosts: Iterable[str], secrets: Iterable[str]) -> dict[str, str]:
+        placeholders = {user: self.user_placeholder(user) for user in users if user}
+        for host in hosts:
+            for name in (host, *host.split(".", 1)):  # the whole name, the machine's own, and the domain
+                placeholders.setdefault(name, "host")
+        for secret in secrets:
+            placeholders[secret] = "hidden"
+        return placeholders
 
-    def number(self, kind: str, detail: str) -> int:
+    def number(self, kind: Numbered, detail: str) -> int:
         seen = self.numbers.setdefault(kind, {})
-        return seen.setdefault(detail.lower(), max(seen.values(), default=0) + 1)
+        next_number = max(seen.values(), default=0) + 1
+        return seen.setdefault(detail.lower(), next_number)
 
-    def user(self, name: str) -> str:
+    def user_placeholder(self, name: str) -> str:
         number = self.number("user", name)
         return "user" if number == 1 else f"user{number}"
 
-    def some_home(self, found: re.Match[str]) -> str:
-        return found["homes"] + self.user(found["owner"]) if found["owner"] else self.home
+    def replace_home(self, found: re.Match[str]) -> str:
+        if not found["owner"]:
+            return self.home_placeholder
+        return found["homes"] + self.user_placeholder(found["owner"])
+
+    def replace_name(self, found: re.Match[str]) -> str:
+        return self.placeholders.get(found[0].lower(), "user")
+
+    def replace_uuid(self, found: re.Match[str]) -> str:
+        return f"00000000-0000-0000-0000-{self.number('uuid', found[0]):012}"
+
+    def replace_token(self, found: re.Match[str]) -> str:
+        return f"hidden{self.number('token', found[0])}"
 
     def __call__(self, text: str) -> str:
-        text = URL.sub(lambda url: url[1] + (url[2] + url[3] if PUBLIC_HOST.fullmatch(url[2]) else "host"), text)
-        text = self.homes.sub(self.some_home, text)
-        text = self.named.sub(lambda name: self.names.get(name[0].lower(), "user"), text)
-        text = MACRO.sub(r"\1hidden", SECRET.sub(r"\1hidden", ADDRESS.sub("user@host", text)))
-        text = UUID.sub(lambda uuid: f"00000000-0000-0000-0000-{self.number('uuid', uuid[0]):012}", text)
-        return SIGNER.sub("host", TOKEN.sub(lambda token: f"hidden{self.number('token', token[0])}", text))
+        text = URL.sub(replace_url, text)
+        text = self.home_pattern.sub(self.replace_home, text)
+        text = self.name_pattern.sub(self.replace_name, text)
+        text = ADDRESS.sub("user@host", text)
+        text = SECRET.sub(r"\g<label>hidden", text)
+        text = MACRO.sub(r"\g<label>hidden", text)
+        text = UUID.sub(self.replace_uuid, text)
+        text = TOKEN.sub(self.replace_token, text)
+        return SIGNER.sub("host", text)
 
     def facts(self, facts: Facts) -> Facts:
         clean: Facts = reader(Facts)(serialize(facts, self))
-        system = clean.system
-        jobs = {name: "1" for name in system.env if name.endswith(("JOB_ID", "JOBID"))}  # PBS adds its server's name
-        return clean._replace(system=system._replace(user=system.user and "user", env=system.env | jobs))
+        env = dict(clean.system.env)
+        for name in env:
+            if name.endswith(("JOB_ID", "JOBID")):  # PBS adds its server's name
+                env[name] = "1"
+        user = "user" if clean.system.user else ""
+        return clean._replace(system=clean.system._replace(user=user, env=env))
 
 
-def occurrence(name: str) -> str:
+def for_this_machine(facts: Facts, users: Iterable[str], hosts: Iterable[str]) -> Redactor:
+    """`users` and `hosts` are the names that the machine goes by, which Facts do not keep. Some may be empty."""
+    return Redactor(facts, filter(None, users), filter(None, hosts))
+
+
+def all_text(facts: Facts) -> str:
+    strings = []
+
+    def collect(text: str) -> str:
+        strings.append(text)
+        return text
+
+    serialize(facts, collect)
+    return "\n".join(strings)
+
+
+def product_words(facts: Facts) -> set[str]:
+    """The names of the machine's system, GPUs and frameworks, which tell nothing of who uses it."""
+    system = facts.system
+    names = [system.name, system.codename, *system.distros]
+    names += [gpu.name for gpu in (*facts.cuda.gpus, *facts.cuda.listed)]
+    for framework in facts.python.frameworks:
+        names += [framework.name, framework.package]
+        names += [companion.package.name for companion in framework.companions]
+    words = re.findall(r"[a-z0-9]+", " ".join(names).lower())
+    return {*words, *facts.python.packages}
+
+
+def is_ordinary(name: str) -> bool:
+    if not name.isascii():
+        return False
+    has_letters = any(character.isalpha() for character in name)
+    return not has_letters or name in ORDINARY_WORDS or bool(VERSIONED_WORD.fullmatch(name))
+
+
+def personal_home(facts: Facts) -> str:
+    """Empty for a service's account, whose home is a folder of the system."""
+    home = facts.system.home.rstrip("/\\")
+    return "" if SYSTEM_FOLDER.fullmatch(home) else home
+
+
+def own_home_pattern(home: str) -> str:
+    if not home:
+        return MATCHES_NOTHING
+    pattern = rf"{re.escape(home)}(?![\w@-]|\.\w)"
+    if home.count("/") == 1:  # /root and -I/root, but not /opt/root
+        return rf"(?:(?<![\w./-])|(?<=-[IL])){pattern}"
+    return pattern
+
+
+def labelled_secrets(text: str) -> list[str]:
+    values = [found["value"].strip("\\\"'") for found in SECRET.finditer(text)]
+    return [value for value in values if len(value) >= SHORTEST_SECRET and not value.startswith("/")]
+
+
+def names_pattern(names: Iterable[str]) -> re.Pattern[str]:
     """A name counts between non-letters. A very short one counts only as a whole word or folder name."""
-    edge = "[a-z]" if len(name) > 2 else r"[\w.+-]"
-    return f"(?<!{edge}){re.escape(name)}(?!{edge})"
+    alternatives = []
+    for name in sorted(names, key=len, reverse=True):
+        edge = "[a-z]" if len(name) > 2 else r"[\w.+-]"
+        alternatives.append(f"(?<!{edge}){re.escape(name)}(?!{edge})")
+    return re.compile("|".join(alternatives) or MATCHES_NOTHING, re.IGNORECASE)
 
 
-def for_this_machine(facts: Facts) -> Redactor:
-    users = [os.environ.get(name, "") for name in ("SUDO_USER", "USER", "LOGNAME", "USERNAME")]
-    return Redactor(facts, users, [platform.node(), os.environ.get("HOSTNAME", "")])
+def replace_url(url: re.Match[str]) -> str:
+    if PUBLIC_HOST.fullmatch(url["host"]):
+        return url["scheme"] + url["host"] + url["path"]
+    return url["scheme"] + "host"
