@@ -12,7 +12,8 @@ from cudadoctor.engine.loading import load_rules
 from cudadoctor.engine.verdict import diagnose
 from cudadoctor.errors import BadInput
 from cudadoctor.facts.driver import Cuda, Gpu, Hardware, Kernel, Loader
-from cudadoctor.facts.project import Cutlass
+from cudadoctor.facts.project import BuildFile, Cutlass
+from cudadoctor.facts.system import Line
 from cudadoctor.facts.toolchain import Toolchain
 from cudadoctor.reports.notebook import NotebookReport
 from cudadoctor.snapshots.storage import saved
@@ -104,6 +105,88 @@ def test_what_flags_cannot_mend_is_said(facts, options, note, status):
     assert result.returncode == status
 
 
+def build_file(name, dead="", targets=""):
+    """A project with one build file, which names a toolkit that is gone or fixes its targets."""
+    path = f"/p/{name}"
+    file = BuildFile(path)
+    if dead:
+        file = file._replace(dead=(Line(path, 2, dead),))
+    if targets:
+        file = file._replace(targets=(Line(path, 3, targets),), chooses_targets=True)
+    return machine(project={"uses_cmake": True, "build_files": (file,)})
+
+
+OLD_TARGET = build_file("CMakeLists.txt", targets="CMAKE_CUDA_ARCHITECTURES=35")
+DEAD_COMPILER = build_file("CMakeLists.txt", dead="CMAKE_CUDA_COMPILER=/gone/bin/nvcc")
+
+
+@pytest.mark.parametrize(
+    ("facts", "tool", "note", "status"),
+    [
+        (machine(system={"env": {"NVCC_APPEND_FLAGS": "-arch=sm_35"}}), "nvcc", "build.wrong-arch", 1),
+        (machine(system={"env": {"NVCC_PREPEND_FLAGS": "-arch=sm_35"}}), "nvcc", "build.wrong-arch", 1),
+        (OLD_TARGET, "cmake", "build.wrong-arch", 1),
+        (DEAD_COMPILER, "cmake", "cmake.cuda-compiler", 1),
+        (build_file("CMakeLists.txt", dead="CUDA_HOME=/gone"), "cmake", "CMakeLists.txt, line 2: CUDA_HOME=/gone", 0),
+    ],
+)
+def test_a_setting_that_outlasts_the_flags_is_said(facts, tool, note, status):
+    result = ask(facts, "flags", "--for", tool)
+    assert note in result.stderr
+    assert result.returncode == status
+
+
+@pytest.mark.parametrize(
+    ("facts", "tool"),
+    [
+        (machine(system={"env": {"NVCC_PREPEND_FLAGS": "-arch=sm_90"}}), "nvcc"),
+        (machine(system={"env": {"TORCH_CUDA_ARCH_LIST": "3.5"}}), "torch"),
+        (OLD_TARGET, "nvcc"),
+        (DEAD_COMPILER, "torch"),
+        (build_file("Makefile", targets="-arch=sm_35"), "cmake"),
+        (build_file("build.sh", dead="CMAKE_CUDA_COMPILER=/gone/bin/nvcc"), "cmake"),
+    ],
+)
+def test_a_setting_that_this_build_overrides_or_never_reads_is_no_obstacle(facts, tool):
+    result = ask(facts, "flags", "--for", tool)
+    assert (result.stderr, result.returncode) == ("", 0)
+
+
+@pytest.mark.parametrize(
+    ("facts", "rule"),
+    [
+        (machine(toolchain={"compiler": GCC_14}), "compiler.unsupported"),
+        (machine(toolchain=Toolchain()), "toolkit.missing"),
+        (machine(system={"env": {"NVCC_APPEND_FLAGS": "-arch=sm_35"}}), "build.wrong-arch"),
+    ],
+)
+def test_ignoring_what_stops_the_build_does_not_hide_it(facts, rule):
+    result = ask(facts, "flags", "--json", "--ignore", rule)
+    answer = json.loads(result.stdout)
+    assert (result.returncode, answer["status"]) == (1, "error")
+    assert answer["notes"][0].endswith(f"({rule}, which ignoring does not mend)")
+
+
+@pytest.mark.parametrize(
+    ("facts", "rule"),
+    [
+        (machine(toolchain={"compiler": GCC_14, "others": (GCC_14, GXX_13)}), "compiler.unsupported"),
+        (machine(cuda={"level": (11, 8)}), "driver.too-old"),
+        (machine(wants={"toolkit": "<12", "file": "/p/cudadoctor.toml"}), "needs.toolkit"),
+        (WORKSTATION._replace(unknown={"project": "no answer"}), "check.unknown"),
+    ],
+)
+def test_what_the_build_survives_can_be_ignored(facts, rule):
+    result = ask(facts, "flags", "--ignore", rule)
+    assert (result.stderr, result.returncode) == ("", 0)
+
+
+def test_an_unanswered_check_is_said_and_is_no_failure():
+    result = ask(WORKSTATION._replace(unknown={"project": "no answer"}), "flags")
+    assert (result.stdout, result.returncode) == ("-arch=sm_86\n", 0)
+    assert "check.unknown" in result.stderr
+
+
 def test_cmake_is_given_a_toolkit_that_fits_in_place_of_one_that_does_not():
     old = TOOLKIT._replace(root="/usr", nvcc="/usr/bin/nvcc", version=(10, 1), architectures=(52, 75))
     result = ask(machine(toolchain={"active": old, "toolkits": (old, TOOLKIT)}), "flags", "--for", "cmake")
@@ -138,6 +221,20 @@ def test_devices_says_why_there_is_none():
     answer = json.loads(ask(machine(cuda=Cuda(), kernel=Kernel(), loader=Loader()), "devices", "--json").stdout)
     assert (answer["usable"], answer["devices"][0]["capability"]) == (False, None)
     assert [problem["rule"] for problem in answer["problems"]] == ["driver.missing"]
+
+
+def test_devices_names_the_cause_even_when_it_is_ignored():
+    facts = machine(cuda=Cuda(), kernel=Kernel(), loader=Loader())
+    for form in ([], ["--json"]):
+        plain = ask(facts, "devices", *form)
+        ignoring = ask(facts, "devices", *form, "--ignore", "driver.missing")
+        assert (ignoring.stdout, ignoring.stderr, ignoring.returncode) == (plain.stdout, plain.stderr, 1)
+
+
+@pytest.mark.parametrize("options", [[], ["--ignore", "driver.too-old"]])
+def test_devices_succeeds_whenever_cuda_starts(options):
+    result = ask(machine(cuda={"level": (11, 8)}), "devices", *options)
+    assert (result.stderr, result.returncode) == ("", 0)
 
 
 def page(facts):

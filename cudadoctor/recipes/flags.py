@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import os
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from cudadoctor.compat.compilers import compiles_with
-from cudadoctor.compat.targets import Target, targets_for_gpus, to_cmake, to_nvcc, to_torch
-from cudadoctor.compat.toolkits import best_toolkit, is_compatible
+from cudadoctor.compat.targets import Target, from_nvcc, targets_for_gpus, to_cmake, to_nvcc, to_torch
+from cudadoctor.compat.toolkits import architectures, best_toolkit, is_compatible
 from cudadoctor.facts import Facts
-from cudadoctor.facts.project import Cutlass, Project
-from cudadoctor.facts.toolchain import Compiler, Toolkit
+from cudadoctor.facts.project import BuildFile, Cutlass, Project
+from cudadoctor.facts.system import Line
+from cudadoctor.facts.toolchain import Compiler, Toolchain, Toolkit
 from cudadoctor.support.versions import Version
 
-NAME_NVCC = ("cmake", "torch")  # the tools that are told which nvcc to run
+Tool = Literal["nvcc", "cmake", "nvcc4jupyter", "torch"]
+TOOLS: tuple[Tool, ...] = get_args(Tool)
+TOLD_WHICH_NVCC: tuple[Tool, ...] = ("cmake", "torch")  # the others run the one on PATH
 
 
 class Build(NamedTuple):
@@ -33,22 +36,27 @@ class Build(NamedTuple):
         return self.cutlass.includes if self.cutlass else ()
 
     @property
-    def cxx17(self) -> bool:
+    def needs_cxx17(self) -> bool:
         return bool(self.cutlass) and self.toolkit.release >= (11,)
 
 
-def toolkit_for(facts: Facts, tool: str = "nvcc") -> Toolkit | None:
+# What the build needs
+
+
+def toolkit_for(facts: Facts, tool: Tool = "nvcc") -> Toolkit | None:
     """The one on PATH, unless the tool can be given another, and another fits better."""
-    active, best = facts.toolchain.active, best_toolkit(facts)
-    return (
-        best
-        if not active
-        or (tool in NAME_NVCC and best and not is_compatible(facts, active) and is_compatible(facts, best))
-        else active
-    )
+    active = facts.toolchain.active
+    best = best_toolkit(facts)
+    if not active:
+        return best
+    if tool not in TOLD_WHICH_NVCC or is_compatible(facts, active):
+        return active
+    if best and is_compatible(facts, best):
+        return best
+    return active
 
 
-def replacement(facts: Facts, toolkit: Toolkit) -> Compiler | None:
+def replacement_compiler(facts: Facts, toolkit: Toolkit) -> Compiler | None:
     """An installed compiler that the toolkit takes, when the one that nvcc would run is not such."""
     chain = facts.toolchain
     if chain.chosen_by == "NVCC_APPEND_FLAGS":  # it overrides any command line
@@ -56,68 +64,110 @@ def replacement(facts: Facts, toolkit: Toolkit) -> Compiler | None:
     if chain.compiler and chain.links and compiles_with(toolkit, chain.compiler):
         return None
     usable = [other for other in chain.others if other.family and compiles_with(toolkit, other)]
-    return max(usable, key=lambda other: (other.family != "clang", other.version), default=None)
+    preferred = [other for other in usable if other.family != "clang"]
+    return max(preferred or usable, key=lambda other: other.version, default=None)
+
+
+def needs_system_headers(toolkit: Toolkit, compiler: Compiler | None) -> bool:
+    """The toolkit and glibc declare a function differently, which a compiler forgives only in system headers."""
+    if not compiler or toolkit.system_headers:
+        return False
+    if os.path.normpath(toolkit.include) in compiler.system_folders:
+        return False
+    return any(function in compiler.glibc_math for function in toolkit.plain_math)
+
+
+def needs_rpath(facts: Facts, toolkit: Toolkit) -> bool:
+    if facts.system.platform == "windows" or not toolkit.runtime:
+        return False
+    return toolkit.runtime not in facts.loader.libraries
 
 
 def build_with(facts: Facts, toolkit: Toolkit, cutlass: bool = False, debug: bool = False) -> Build:
-    chain, chosen = facts.toolchain, replacement(facts, toolkit)
-    compiler = chosen or chain.compiler
-    exposed = (
-        compiler and not toolkit.system_headers and os.path.normpath(toolkit.include) not in compiler.system_folders
-    )
-    unknown_to_loader = bool(toolkit.runtime) and toolkit.runtime not in facts.loader.libraries
+    chain = facts.toolchain
+    replacement = replacement_compiler(facts, toolkit)
+    compiler = replacement or chain.compiler
+    command_works = toolkit == chain.active and not chain.detached
     return Build(
         toolkit=toolkit,
-        nvcc=chain.command if toolkit == chain.active and not chain.detached else toolkit.nvcc,
+        nvcc=chain.command if command_works else toolkit.nvcc,
         targets=targets_for_gpus(facts, toolkit, specific=cutlass),
         compiler=compiler,
-        ccbin=chosen.path if chosen else "",
-        system_headers=bool(compiler and exposed and set(toolkit.plain_math) & set(compiler.glibc_math)),
-        rpath=unknown_to_loader and facts.system.platform != "windows",
+        ccbin=replacement.path if replacement else "",
+        system_headers=needs_system_headers(toolkit, compiler),
+        rpath=needs_rpath(facts, toolkit),
         cutlass=facts.project.cutlass if cutlass else None,
         debug=debug,
         others=tuple(other.root for other in chain.toolkits if other.release != toolkit.release),
     )
 
 
-def compiling(build: Build) -> list[str]:
+# How each tool is told
+
+
+def common_flags(build: Build) -> list[str]:
     """The flags that no build system has a setting of its own for. Each is one word."""
-    flags = [f"-isystem={build.toolkit.include}"] * build.system_headers
+    flags = []
+    if build.system_headers:
+        flags.append(f"-isystem={build.toolkit.include}")
     flags += [f"-I{folder}" for folder in build.includes]
-    flags += ["--expt-relaxed-constexpr"] * bool(build.cutlass)
-    return flags + [f"-L{build.toolkit.lib}"] * build.toolkit.unlinkable + ["-g", "-G"] * build.debug
+    if build.cutlass:
+        flags.append("--expt-relaxed-constexpr")
+    if build.toolkit.unlinkable:
+        flags.append(f"-L{build.toolkit.lib}")
+    return flags
 
 
 def for_nvcc(build: Build) -> list[str]:
-    flags = to_nvcc(build.targets) + [f"-ccbin={build.ccbin}"] * bool(build.ccbin) + ["-std=c++17"] * build.cxx17
-    return flags + compiling(build) + [f"-Xlinker=-rpath,{nested(build.toolkit.lib)}"] * build.rpath
+    flags = to_nvcc(build.targets)
+    if build.ccbin:
+        flags.append(f"-ccbin={build.ccbin}")
+    if build.needs_cxx17:
+        flags.append("-std=c++17")
+    flags += common_flags(build)
+    if build.debug:
+        flags += ["-g", "-G"]
+    if build.rpath:
+        flags.append(f"-Xlinker=-rpath,{quote_inner(build.toolkit.lib)}")
+    return flags
 
 
 def for_cmake(build: Build, cmake: Version | None) -> list[str]:
-    """CMake before 3.18 has no setting for targets, and none for C++17 in CUDA."""
-    old = bool(cmake and cmake < (3, 18))
-    flags = (to_nvcc(build.targets) + ["-std=c++17"] * build.cxx17) * old + compiling(build._replace(debug=False))
-    settings = {
-        "CMAKE_CUDA_COMPILER": build.nvcc,
-        "CMAKE_CUDA_HOST_COMPILER": build.ccbin,
-        "CMAKE_CUDA_ARCHITECTURES": "" if old else to_cmake(build.targets),
-        "CUTLASS_NVCC_ARCHS": to_cmake(build.targets) if build.cutlass else "",
-        "CMAKE_CUDA_STANDARD": "17" if build.cxx17 and not old else "",
-        "CMAKE_BUILD_TYPE": "Debug" * build.debug,
-        "CMAKE_CUDA_FLAGS": " ".join(map(nested, flags + ["-G"] * build.debug)),
-    }
+    settings = {"CMAKE_CUDA_COMPILER": build.nvcc, "CMAKE_CUDA_HOST_COMPILER": build.ccbin}
+    flags = []
+    is_old = bool(cmake and cmake < (3, 18))  # it has no setting for targets, and none for C++17 in CUDA
+    if is_old:
+        flags += to_nvcc(build.targets)
+    else:
+        settings["CMAKE_CUDA_ARCHITECTURES"] = to_cmake(build.targets)
+    if build.cutlass:
+        settings["CUTLASS_NVCC_ARCHS"] = to_cmake(build.targets)
+    if build.needs_cxx17 and is_old:
+        flags.append("-std=c++17")
+    elif build.needs_cxx17:
+        settings["CMAKE_CUDA_STANDARD"] = "17"
+    flags += common_flags(build)
+    if build.debug:
+        settings["CMAKE_BUILD_TYPE"] = "Debug"
+        flags.append("-G")
+    settings["CMAKE_CUDA_FLAGS"] = " ".join(map(quote_inner, flags))
     return [f"-D{name}={value}" for name, value in settings.items() if value]
 
 
 def for_torch(build: Build, appended: str) -> list[str]:
-    """Variables for torch.utils.cpp_extension, which chooses the C++ standard itself and links without nvcc."""
-    flags = [f"-ccbin={build.ccbin}"] * bool(build.ccbin) + compiling(build)
-    variables = {
-        "CUDA_HOME": build.toolkit.home,
-        "TORCH_CUDA_ARCH_LIST": to_torch(build.targets),
-        "CXX": build.ccbin,
-        "NVCC_APPEND_FLAGS": " ".join([appended, *map(nested, flags)]).strip() if flags else "",
-    }
+    """Variables for torch.utils.cpp_extension, which chooses the C++ standard itself and links without nvcc.
+
+    `appended` is the present value of NVCC_APPEND_FLAGS.
+    """
+    flags = []
+    if build.ccbin:
+        flags.append(f"-ccbin={build.ccbin}")
+    flags += common_flags(build)
+    if build.debug:
+        flags += ["-g", "-G"]
+    variables = {"CUDA_HOME": build.toolkit.home, "TORCH_CUDA_ARCH_LIST": to_torch(build.targets), "CXX": build.ccbin}
+    if flags:
+        variables["NVCC_APPEND_FLAGS"] = " ".join([appended, *map(quote_inner, flags)]).strip()
     return [f"{name}={value}" for name, value in variables.items() if value]
 
 
@@ -127,32 +177,69 @@ def for_nvcc4jupyter(build: Build) -> str:
     return f'%%cuda -c "{flags}"' if flags else "%%cuda"
 
 
-def nested(word: str) -> str:
-    """A word within a value that nvcc or a build's shell will split again."""
-    return word if all(letter.isalnum() or letter in "-_=+/.,:@" for letter in word) else f'"{word}"'
+def quote_inner(word: str) -> str:
+    """Quote a word within a value that nvcc or a build's shell will split again."""
+    is_plain = all(letter.isalnum() or letter in "-_=+/.,:@" for letter in word)
+    return word if is_plain else f'"{word}"'
 
 
-def as_built(facts: Facts, build: Build, tool: str) -> Facts:
+# What is left once the tool has been told
+
+
+def as_built(facts: Facts, build: Build, tool: Tool) -> Facts:
     """The machine as a build with these flags meets it. Whatever is still wrong there, flags cannot mend."""
-    chain, project = facts.toolchain, facts.project
-    toolkit = build.toolkit._replace(
-        system_headers=build.toolkit.system_headers or build.system_headers, unlinkable=False
+    return facts._replace(
+        toolchain=toolchain_as_built(facts.toolchain, build, tool),
+        system=facts.system._replace(env=environment_as_built(facts.system.env, build.toolkit)),
+        project=project_as_built(facts.project, tool),
     )
-    if tool in NAME_NVCC:
-        chain = chain._replace(active=toolkit, command=build.nvcc, detached=False, homes={})
+
+
+def toolchain_as_built(chain: Toolchain, build: Build, tool: Tool) -> Toolchain:
+    mended = build.toolkit._replace(unlinkable=False)
+    if build.system_headers:
+        mended = mended._replace(system_headers=True)
+    if tool in TOLD_WHICH_NVCC:
+        chain = chain._replace(active=mended, command=build.nvcc, detached=False, homes={})
+    elif chain.active:
+        chain = chain._replace(active=mended)
     if build.ccbin:
         chain = chain._replace(compiler=build.compiler, links=True, refusal="")
-    chain = chain._replace(
-        active=chain.active and toolkit,
-        toolkits=tuple(toolkit if other == build.toolkit else other for other in chain.toolkits),
+    return chain._replace(
+        toolkits=tuple(mended if toolkit == build.toolkit else toolkit for toolkit in chain.toolkits),
         flags=(*chain.flags, *to_nvcc(build.targets)),
     )
-    project = project._replace(  # -D replaces CUDACXX and a cache's targets
-        variables=tuple(named for named in project.variables if named.name != "CUDACXX"),
-        caches=tuple(cache._replace(architectures=None) for cache in project.caches),
-    )
+
+
+def environment_as_built(env: dict[str, str], toolkit: Toolkit) -> dict[str, str]:
+    """The flags override the variables' targets. But nvcc refuses a target that it lacks, even an overridden one."""
+    overridden = ["CUDAARCHS", "TORCH_CUDA_ARCH_LIST"]
+    prepended = from_nvcc(env.get("NVCC_PREPEND_FLAGS", "")).targets
+    known = architectures(toolkit)
+    if not known or all(target.number in known for target in prepended):
+        overridden.append("NVCC_PREPEND_FLAGS")
+    return {name: value for name, value in env.items() if name not in overridden}
+
+
+def project_as_built(project: Project, tool: Tool) -> Project:
+    """Only CMake reads any of the project's files. Its -D replaces CUDACXX and a cache's targets."""
     if tool != "cmake":
-        project = Project(project.folder, project.cutlass, project.unfetched)
-    replaced = ("CUDAARCHS", "TORCH_CUDA_ARCH_LIST", "NVCC_PREPEND_FLAGS")
-    env = {name: value for name, value in facts.system.env.items() if name not in replaced}
-    return facts._replace(toolchain=chain, system=facts.system._replace(env=env), project=project)
+        return Project(project.folder, project.cutlass, project.unfetched)
+    build_files = []
+    for file in cmake_lists(project):
+        dead_compilers = tuple(line for line in file.dead if sets_cmake_compiler(line))
+        build_files.append(file._replace(dead=dead_compilers))
+    return project._replace(
+        variables=tuple(variable for variable in project.variables if variable.name != "CUDACXX"),
+        caches=tuple(cache._replace(architectures=None) for cache in project.caches),
+        build_files=tuple(build_files),
+    )
+
+
+def cmake_lists(project: Project) -> list[BuildFile]:
+    return [file for file in project.build_files if file.path.endswith("CMakeLists.txt")]
+
+
+def sets_cmake_compiler(setting: Line) -> bool:
+    """This one overrides -D. CMake builds in spite of any other setting that names a toolkit which is gone."""
+    return setting.text.partition("=")[0] == "CMAKE_CUDA_COMPILER"

@@ -13,17 +13,21 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from cudadoctor.cli.options import add_request_options, request_of
 from cudadoctor.compat.gpus import gpus
 from cudadoctor.doctor import examine, rules_for
 from cudadoctor.engine.verdict import Report, diagnose
 from cudadoctor.facts import Facts
+from cudadoctor.facts.project import Project
 from cudadoctor.host.machine import Host
 from cudadoctor.probes.project import cmake_version
 from cudadoctor.recipes import flags
+from cudadoctor.recipes.flags import Build, Tool
 from cudadoctor.reports.terminal import printable
-from cudadoctor.rule import Finding, error, warning
+from cudadoctor.rule import Finding
+from cudadoctor.support.versions import Version
 
 EXAMPLES = """\
   nvcc $(cudadoctor flags) hello.cu
@@ -31,94 +35,156 @@ EXAMPLES = """\
   eval "cmake -B build $(cudadoctor flags --for cmake)"     eval keeps quoted words whole
   eval "$(cudadoctor flags --for torch) pip install ."
   cudadoctor flags --for nvcc4jupyter                       the first line of a notebook's cell"""
-MENDED = ("path.library", "env.cuda-home", "gpu.none")  # by the flags, or said here in other words
+MENDED_RULES = ("path.library", "env.cuda-home", "gpu.none")  # by the flags, or said here in other words
+POLICY_RULES = ("needs.toolkit",)  # nvcc builds in spite of these, so ignoring one lets the build go ahead
+UNPASSABLE_CHARACTERS: dict[Tool, str] = {
+    "nvcc": r"""[,'"`\n]""",
+    "cmake": r"""[,'"`\n$]""",
+    "nvcc4jupyter": r"""[,'"`\s]""",
+    "torch": r"""[,'"`\n]""",
+}
+
+
+class Note(NamedTuple):
+    text: str
+    fails: bool = False  # it makes the status 1
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    tools = ("nvcc", "cmake", "nvcc4jupyter", "torch")
-    parser.add_argument("--for", dest="tool", type=str.lower, choices=tools, default="nvcc", help="(default: nvcc)")
-    parser.add_argument("--cutlass", action="store_true", help="add what CUTLASS and CuTe need")
-    parser.add_argument("--debug", action="store_true", help="add what cuda-gdb needs")
-    parser.add_argument("--json", action="store_true", help="print the words, unquoted, and the notes as JSON")
+    add = parser.add_argument
+    add("--for", dest="tool", type=str.lower, choices=flags.TOOLS, default="nvcc", help="(default: nvcc)")
+    add("--cutlass", action="store_true", help="add what CUTLASS and CuTe need")
+    add("--debug", action="store_true", help="add what cuda-gdb needs")
+    add("--json", action="store_true", help="print the words, unquoted, and the notes as JSON")
     add_request_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    tool: Tool = args.tool
     request = request_of(args)
-    request = request._replace(need=("build", *["cutlass"] * args.cutlass, *request.need))
+    need = ["build", *request.need]
+    if args.cutlass:
+        need.append("cutlass")
+    request = request._replace(need=tuple(need))
     report = examine(request)
     facts = report.facts
-    toolkit = flags.toolkit_for(facts, args.tool)
+    toolkit = flags.toolkit_for(facts, tool)
     if not toolkit:
-        return finish(args, [], "", list(obstacles(report, args.tool)))
+        return show(args, [], "", list(finding_notes(report, tool)))
+
     build = flags.build_with(facts, toolkit, args.cutlass, args.debug)
     words = words_for(args, facts, build)
-    quoted = subprocess.list2cmdline(words) if facts.system.platform == "windows" else shlex.join(words)
-    line = words[0] if args.tool == "nvcc4jupyter" else assignments(words) if args.tool == "torch" else quoted
-    met = diagnose(flags.as_built(facts, build, args.tool), rules_for(request))
-    notes = [*obstacles(met, args.tool), *traps(facts, build, args.tool)]
-    if line != " ".join(words) and not args.json and not sys.stdout.isatty():
-        notes.append(warning('Some words are quoted, so a bare $(...) would split them. Use eval "COMMAND $(...)".'))
-    return finish(args, words, line, notes)
+    line = shell_line(words, tool, facts)
+    remaining = diagnose(flags.as_built(facts, build, tool), rules_for(request))
+    notes = [*finding_notes(remaining, tool), *target_notes(facts), *path_notes(build, tool)]
+    if tool == "cmake":
+        notes += cmake_notes(facts.project, build)
+    is_quoted = line != " ".join(words)
+    if is_quoted and not args.json and not sys.stdout.isatty():
+        notes.append(Note('Some words are quoted, so a bare $(...) would split them. Use eval "COMMAND $(...)".'))
+    return show(args, words, line, notes)
 
 
-def words_for(args: argparse.Namespace, facts: Facts, build: flags.Build) -> list[str]:
-    if args.tool == "cmake":
-        with Host(timeout=args.timeout) as host:
-            return flags.for_cmake(build, facts.project.cmake or (None if args.snapshot else cmake_version(host)))
-    if args.tool == "torch":
+def words_for(args: argparse.Namespace, facts: Facts, build: Build) -> list[str]:
+    tool: Tool = args.tool
+    if tool == "cmake":
+        return flags.for_cmake(build, installed_cmake(args, facts))
+    if tool == "torch":
         return flags.for_torch(build, facts.system.env.get("NVCC_APPEND_FLAGS", ""))
-    return [flags.for_nvcc4jupyter(build)] if args.tool == "nvcc4jupyter" else flags.for_nvcc(build)
+    if tool == "nvcc4jupyter":
+        return [flags.for_nvcc4jupyter(build)]
+    return flags.for_nvcc(build)
 
 
-def assignments(words: list[str]) -> str:
+def installed_cmake(args: argparse.Namespace, facts: Facts) -> Version | None:
+    if facts.project.cmake or args.snapshot:
+        return facts.project.cmake
+    with Host(timeout=args.timeout) as host:
+        return cmake_version(host)
+
+
+def shell_line(words: list[str], tool: Tool, facts: Facts) -> str:
+    if tool == "nvcc4jupyter":  # no shell reads it
+        return words[0]
+    if tool == "torch":
+        return " ".join(map(quote_assignment, words))
+    if facts.system.platform == "windows":
+        return subprocess.list2cmdline(words)
+    return shlex.join(words)
+
+
+def quote_assignment(word: str) -> str:
     """A shell sees an assignment only when its name is outside the quotes."""
-    return " ".join(f"{name}={shlex.quote(value)}" for name, value in (word.split("=", 1) for word in words))
+    name, _, value = word.partition("=")
+    return f"{name}={shlex.quote(value)}"
 
 
-def obstacles(report: Report, tool: str) -> Iterator[Finding]:
-    """Errors that stop the build, and warnings for what stops its program."""
+def finding_notes(report: Report, tool: Tool) -> Iterator[Note]:
+    """What stops the build, even when it is ignored, and what stops its program."""
     for found in report.findings:
-        bearing = {"build", "run", *report.facts.wants.need}.intersection(found.abilities)
-        of_torch = tool == "torch" and found.rule.startswith("python.")
-        if (bearing or of_torch) and found.severity != "info" and found.rule not in MENDED:
-            stops = found.stops and found.severity == "error" and found in report.counted
-            yield found._replace(severity="error" if stops else "warning")
+        if is_worth_a_note(found, report, tool):
+            fails = found.stops and found.severity == "error" and report.counts(found)
+            yield Note(f"{describe(found)} ({found.rule})", fails)
+    for found in report.ignored_but_needed:
+        if found.stops and found.rule not in (*MENDED_RULES, *POLICY_RULES):
+            yield Note(f"{describe(found)} ({found.rule}, which ignoring does not mend)", fails=True)
 
 
-def traps(facts: Facts, build: flags.Build, tool: str) -> Iterator[Finding]:
+def is_worth_a_note(found: Finding, report: Report, tool: Tool) -> bool:
+    if found.severity == "info" or found.rule in MENDED_RULES:
+        return False
+    if tool == "torch" and found.rule.startswith("python."):
+        return True
+    return any(ability in ("build", "run", *report.facts.wants.need) for ability in found.abilities)
+
+
+def describe(found: Finding) -> str:
+    if fix := found.fix:
+        return f"{found.message} {fix.summary}"
+    return found.message
+
+
+def target_notes(facts: Facts) -> Iterator[Note]:
     present = gpus(facts)
     if not present:
-        yield warning("No GPU is here to build for, so no target is named. --from SNAPSHOT names another machine's.")
+        yield Note("No GPU is here to build for, so no target is named. --from SNAPSHOT names another machine's.")
     elif any(gpu.estimated for gpu in present):
-        yield warning("No driver answers, so the target is a guess from the GPU's family.")
-    paths = [
-        *build.includes,
-        *filter(None, [build.ccbin]),
-        *[build.toolkit.lib] * (build.rpath or build.toolkit.unlinkable),
-    ]
-    unusable = r"""[,'"`\s]""" if tool == "nvcc4jupyter" else r"""[,'"`\n$]""" if tool == "cmake" else r"""[,'"`\n]"""
+        yield Note("No driver answers, so the target is a guess from the GPU's family.")
+
+
+def path_notes(build: Build, tool: Tool) -> Iterator[Note]:
+    """For the first path in the flags that no quoting can carry."""
+    paths = [*build.includes, build.ccbin]
+    if build.rpath or build.toolkit.unlinkable:
+        paths.append(build.toolkit.lib)
     for path in paths:
-        if found := re.search(unusable, path):
-            yield error(f"{tool} cannot pass on a path that holds {found[0]!r}. Move {path} to a plainer one.")
-            break
-    for cache in facts.project.caches if tool == "cmake" else ():
-        if cache.compiler.real and not {cache.compiler.real, cache.compiler.value} & {build.nvcc, build.toolkit.nvcc}:
-            yield warning(f"{cache.path} names another compiler. Remove it first, or CMake drops these settings.")
+        if found := re.search(UNPASSABLE_CHARACTERS[tool], path):
+            text = f"{tool} cannot pass on a path that holds {found[0]!r}. Move {path} to a plainer one."
+            yield Note(text, fails=True)
+            return
 
 
-def finish(args: argparse.Namespace, words: list[str], line: str, notes: list[Finding]) -> int:
-    texts = [
-        " ".join(filter(None, [note.message, note.fix and note.fix.summary, note.rule and f"({note.rule})"]))
-        for note in notes
-    ]
-    failed = any(note.severity == "error" for note in notes)
+def cmake_notes(project: Project, build: Build) -> Iterator[Note]:
+    ours = {build.nvcc, build.toolkit.nvcc}
+    for cache in project.caches:
+        cached = cache.compiler
+        if cached.real and cached.real not in ours and cached.value not in ours:
+            yield Note(f"{cache.path} names another compiler. Remove it first, or CMake drops these settings.")
+    for file in flags.cmake_lists(project):
+        for setting in file.dead:
+            if not flags.sets_cmake_compiler(setting):
+                yield Note(f"{setting} names a path that this machine does not have.")
+
+
+def show(args: argparse.Namespace, words: list[str], line: str, notes: list[Note]) -> int:
+    """Returns the exit status."""
+    failed = any(note.fails for note in notes)
     if args.json:
-        print(
-            json.dumps({"schema": 1, "status": "error" if failed else "ok", "flags": words, "notes": texts}, indent=2)
-        )
-        return int(failed)
-    for text in texts:
-        print(f"cudadoctor: {printable(text)}", file=sys.stderr)
-    print(line)
-    return int(failed)
+        status = "error" if failed else "ok"
+        texts = [note.text for note in notes]
+        print(json.dumps({"schema": 1, "status": status, "flags": words, "notes": texts}, indent=2))
+    else:
+        for note in notes:
+            print(f"cudadoctor: {printable(note.text)}", file=sys.stderr)
+        print(line)
+    return 1 if failed else 0
