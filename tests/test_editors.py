@@ -17,7 +17,7 @@ from cudadoctor.recipes.flags import Build
 from cudadoctor.steps import WriteFile
 from cudadoctor.support.jsonc import Document, Malformed
 
-from support import GCC, TOOLKIT
+from support import GCC, TOOLKIT, cudadoctor, in_lab
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.text('a"\\/*,]} \n编', max_size=4)
 NAMES = st.text('ab"/', max_size=2)
@@ -33,7 +33,10 @@ def spelled(value, draw):
         ends, parts = "[]", [spelled(item, draw) for item in value]
     else:
         ends, parts = "{}", [f"{spelled(key, draw)}:{spelled(item, draw)}" for key, item in value.items()]
-    return f"{ends[0]}{','.join(parts)}{',' * (bool(parts) and draw(st.booleans()))}{draw(GAPS)}{ends[1]}"
+    members = ",".join(parts)
+    if parts and draw(st.booleans()):
+        members += ","
+    return f"{ends[0]}{members}{draw(GAPS)}{ends[1]}"
 
 
 @given(st.dictionaries(NAMES, VALUES, max_size=3), st.lists(SCALARS, min_size=1, max_size=3), VALUES, st.data())
@@ -170,3 +173,22 @@ def test_eclipse_gets_the_compiler_s_real_folders(run, tmp_path):
         assert any((folder / header).exists() for folder in folders["C++ Source File"]), header
     assert not any((folder / "vector").exists() for folder in folders["C Source File"])
     assert run(eclipse, compiler=compiler) == []
+
+
+@pytest.mark.lab
+def test_a_named_config_takes_the_place_of_the_nearest_one():
+    script = """
+        mkdir -p /tmp/cutlass/include/cutlass; touch /tmp/cutlass/include/cutlass/cutlass.h
+        export CUTLASS_PATH=/tmp/cutlass
+        echo 'need = ["cutlass"]' > team.toml
+        cudadoctor editor clangd --json; printf '\\0'; cudadoctor editor clangd --json --config team.toml
+    """
+    plain, configured = in_lab("healthy", script).split("\0")
+    assert "/tmp/cutlass/include" not in plain
+    assert "/tmp/cutlass/include" in configured
+
+
+def test_a_config_that_is_not_there_is_bad_input(tmp_path):
+    result = cudadoctor("editor", "vscode", "--config", "absent.toml", cwd=tmp_path)
+    assert result.returncode == 2
+    assert "absent.toml" in result.stderr

@@ -8,9 +8,19 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Union
 
 Key = Union[str, int]
-TOKEN = re.compile(r'(?P<blank>[\s\ufeff]+|//[^\r\n]*|/\*.*?\*/)|"(?:[^"\\\n]|\\.)*"|[\w.+-]+|/\*.*|.', re.S)
-REST_OF_LINE = re.compile(r"(?:[ \t]|/\*.*?\*/)*(?://[^\r\n]*)?(?=\r?\n)")
-DEEPEST = 100
+TOKEN = re.compile(
+    r"""
+      (?P<blank> [\s\ufeff]+ | //[^\r\n]* | /\*.*?\*/ )  # space, or a comment
+    | " (?: [^"\\\n] | \\. )* "                          # a string
+    | [\w.+-]+                                           # a number, true, false or null
+    | /\*.*                                              # a comment that never ends
+    | .                                                  # punctuation, or a mistake
+    """,
+    re.DOTALL | re.VERBOSE,
+)
+REST_OF_LINE = re.compile(r"(?:[ \t]|/\*.*?\*/)*(?://[^\r\n]*)?(?=\r?\n)")  # when it holds only space and comments
+MAX_DEPTH = 100
+BYTE_ORDER_MARK = "\ufeff"
 
 
 class Malformed(ValueError):
@@ -22,154 +32,228 @@ class Node(NamedTuple):
     start: int
     end: int
     children: dict[Key, Node]
-    lead: int = 0  # where its key starts, or in an array the same as start
-    comma: int = 0  # where the comma that follows it is
+    member_start: int = 0  # where its key starts, or in an array the same as start
+    comma: int | None = None  # where the comma that follows it is
+
+
+class Nearest(NamedTuple):
+    """How much of a path exists."""
+
+    node: Node  # the deepest one on the path
+    missing: Sequence[Key]  # the rest of the path
+
+
+def newline_of(text: str) -> str:
+    return "\r\n" if "\r\n" in text else "\n"
+
+
+def with_last_line_ended(text: str) -> str:
+    if text.strip(BYTE_ORDER_MARK) and not text.endswith("\n"):
+        return text + newline_of(text)
+    return text
 
 
 class Parser:
     def __init__(self, text: str) -> None:
         self.text = text
         self.tokens: Iterator[re.Match[str]] = (token for token in TOKEN.finditer(text) if not token["blank"])
-        self.word, self.at = "", 0
+        self.token = ""  # empty at the end of the text
+        self.position = 0
         self.advance()
 
     def advance(self) -> None:
-        token = next(self.tokens, None)
-        self.word, self.at = (token[0], token.start()) if token else ("", len(self.text))
+        if found := next(self.tokens, None):
+            self.token = found[0]
+            self.position = found.start()
+        else:
+            self.token = ""
+            self.position = len(self.text)
 
     def expected(self, what: str) -> Malformed:
-        line = self.text.count("\n", 0, self.at) + 1
-        return Malformed(f"line {line} has {repr(self.word[:20]) if self.word else 'no more'} where {what} belongs")
+        line = self.text.count("\n", 0, self.position) + 1
+        found = repr(self.token[:20]) if self.token else "no more"
+        return Malformed(f"line {line} has {found} where {what} belongs")
 
     def node(self, depth: int = 0) -> Node:
-        start, word = self.at, self.word
-        if word in ("{", "[") and depth < DEEPEST:
-            children = self.members("}" if word == "{" else "]", depth)
-            values = {key: child.value for key, child in children.items()}
-            found = Node(values if word == "{" else list(values.values()), start, self.at + 1, children)
+        start = self.position
+        children: dict[Key, Node] = {}
+        value: Any
+        if self.token == "{" and depth < MAX_DEPTH:
+            children = self.members("}", depth)
+            value = {key: child.value for key, child in children.items()}
+        elif self.token == "[" and depth < MAX_DEPTH:
+            children = self.members("]", depth)
+            value = [child.value for child in children.values()]
         else:
-            try:
-                found = Node(json.loads(word, strict=False), start, start + len(word), {})
-            except ValueError:
-                raise self.expected("a value") from None
+            value = self.scalar()
+        end = self.position + len(self.token)
         self.advance()
-        return found
+        return Node(value, start, end, children)
+
+    def scalar(self) -> Any:
+        try:
+            return json.loads(self.token, strict=False)
+        except ValueError:
+            raise self.expected("a value") from None
 
     def members(self, closing: str, depth: int) -> dict[Key, Node]:
         children: dict[Key, Node] = {}
         self.advance()
-        while self.word != closing:
-            lead, key = self.at, len(children) if closing == "]" else self.key()
-            child = self.node(depth + 1)
-            children.pop(key, None)  # the last of two equal keys counts
-            children[key] = child._replace(lead=lead, comma=self.at if self.word == "," else 0)
-            if self.word == ",":
+        while self.token != closing:
+            member_start = self.position
+            key = len(children) if closing == "]" else self.key()
+            child = self.node(depth + 1)._replace(member_start=member_start)
+            if self.token == ",":
+                child = child._replace(comma=self.position)
                 self.advance()
-            elif self.word != closing:
+            elif self.token != closing:
                 raise self.expected(f"a comma or {closing}")
+            children.pop(key, None)  # the last of two equal keys counts
+            children[key] = child
         return children
 
     def key(self) -> Key:
-        if not self.word.startswith('"'):
+        if not self.token.startswith('"'):
             raise self.expected("a quoted name")
         name: str = self.node().value
-        if self.word != ":":
+        if self.token != ":":
             raise self.expected("a colon")
         self.advance()
         return name
+
+
+def nested_under(path: Sequence[Key], value: Any) -> Any:
+    """The value inside the objects and lists that lead to it."""
+    for key in reversed(path):
+        value = [value] if isinstance(key, int) else {key: value}
+    return value
 
 
 class Document:
     """A settings file, whose top level is an object. An empty one, or one of comments alone, is taken as `{}`."""
 
     def __init__(self, text: str) -> None:
-        self.newline = "\r\n" if "\r\n" in text else "\n"
-        indented = re.search(r'^([ \t]+)"', text, re.M)
-        self.unit = indented[1] if indented else "    "
-        if not Parser(text).word:
-            text += self.newline * bool(text.strip("\ufeff") and not text.endswith("\n")) + "{}" + self.newline
+        self.newline = newline_of(text)
+        indented = re.search(r'^([ \t]+)"', text, re.MULTILINE)
+        self.indent = indented[1] if indented else "    "
+        if not Parser(text).token:
+            text = with_last_line_ended(text) + "{}" + self.newline
         self.load(text)
 
     def load(self, text: str) -> None:
         parser = Parser(text)
-        if parser.word != "{":
+        if parser.token != "{":
             raise parser.expected("{")
-        self.text, self.root = text, parser.node()
-        if parser.word:
+        self.root = parser.node()
+        self.text = text
+        if parser.token:
             raise parser.expected("the end")
 
-    def nearest(self, path: Sequence[Key]) -> tuple[Node, Sequence[Key]]:
-        """The deepest node on the path, and the rest of the path."""
+    # Reading
+
+    def nearest(self, path: Sequence[Key]) -> Nearest:
         node = self.root
         while path and path[0] in node.children:
-            node, path = node.children[path[0]], path[1:]
-        return node, path
+            node = node.children[path[0]]
+            path = path[1:]
+        return Nearest(node, path)
 
     def get(self, *path: Key) -> Any:
-        node, rest = self.nearest(path)
-        return None if rest else node.value
+        node, missing = self.nearest(path)
+        return None if missing else node.value
 
     def items(self, *path: Key) -> list[Any]:
         """The list there, which may be absent."""
         found = self.get(*path)
-        if found is not None and not isinstance(found, list):
+        if found is None:
+            return []
+        if not isinstance(found, list):
             raise Malformed(f'"{path[-1]}" is not a list')
-        return found or []
+        return found
+
+    # Editing
 
     def put(self, path: Sequence[Key], value: Any) -> None:
         """Set a value, making whatever leads to it. An index just past the end of a list adds to it."""
-        node, rest = self.nearest(path)
-        for key in reversed(rest[1:] if node.value is not None else rest):
-            value = [value] if isinstance(key, int) else {key: value}
-        if not rest or node.value is None:
-            if node.value != value:
-                self.splice(node.start, node.end, self.written(value, self.margin(node.start)))
-        elif isinstance(node.value, list if isinstance(rest[0], int) else dict):
-            self.add(node, rest[0], value)
-        else:
-            raise Malformed(f'"{path[-len(rest) - 1]}" is not {"a list" if isinstance(rest[0], int) else "an object"}')
+        node, missing = self.nearest(path)
+        if not missing or node.value is None:
+            self.replace(node, nested_under(missing, value))
+            return
+        key = missing[0]
+        if isinstance(key, int) and not isinstance(node.value, list):
+            raise Malformed(f'"{path[-len(missing) - 1]}" is not a list')
+        if isinstance(key, str) and not isinstance(node.value, dict):
+            raise Malformed(f'"{path[-len(missing) - 1]}" is not an object')
+        self.add(node, key, nested_under(missing[1:], value))
 
-    def default(self, path: Sequence[Key], value: Any) -> None:
+    def set_default(self, path: Sequence[Key], value: Any) -> None:
         if self.get(*path) is None:
             self.put(path, value)
 
     def remove(self, *path: Key) -> None:
-        """Take a member out, and leave the comments around it."""
-        node = self.nearest(path)[0]
-        siblings = list(self.nearest(path[:-1])[0].children.values())
-        comma = node.comma or (siblings[-2].comma if len(siblings) > 1 else 0)
-        before, after = self.text[: node.lead], self.text[node.end :]
+        """Take a member out with one comma, and leave the comments around it."""
+        node = self.nearest(path).node
+        siblings = list(self.nearest(path[:-1]).node.children.values())
+        before = self.text[: node.member_start]
+        after = self.text[node.end :]
         if node.comma:
-            after = self.text[node.end : comma] + self.text[comma + 1 :]
-        elif comma:
+            after = self.text[node.end : node.comma] + self.text[node.comma + 1 :]
+        elif len(siblings) > 1 and (comma := siblings[-2].comma):
             before = before[:comma] + before[comma + 1 :]
-        if before.rstrip(" \t").endswith("\n") and (blank := re.match(r"[ \t]*\r?\n", after)):
-            before, after = before.rstrip(" \t"), after[blank.end() :]
+
+        starts_line = before.rstrip(" \t").endswith("\n")
+        end_of_line = re.match(r"[ \t]*\r?\n", after)
+        if starts_line and end_of_line:  # it had the line to itself
+            before = before.rstrip(" \t")
+            after = after[end_of_line.end() :]
         self.load(before + after)
 
+    def replace(self, node: Node, value: Any) -> None:
+        if node.value != value:
+            self.splice(node.start, node.end, self.formatted(value, self.margin(node.start)))
+
     def add(self, parent: Node, key: Key, value: Any) -> None:
-        label = "" if isinstance(key, int) else f"{json.dumps(key, ensure_ascii=False)}: "
-        outer, last = self.margin(parent.start), next(reversed(parent.children.values()), None)
-        one_line = "\n" not in self.text[parent.start : parent.end]
-        after = parent.start + 1 if not last else last.comma + 1 if last.comma else last.end
-        if last and one_line:
-            addition = f" {label}{json.dumps(value, ensure_ascii=False)}"
+        """Add a last member. It gets a trailing comma if the one before it had one."""
+        last = next(reversed(parent.children.values()), None)
+        member = self.new_member(parent, last, key, value)
+        separator = ""
+        if not last:
+            position = parent.start + 1
+        elif last.comma:
+            position = last.comma + 1
+            member += ","
         else:
-            own_line = last and "\n" in self.text[parent.start : last.lead]
-            margin = self.margin(last.lead) if last and own_line else outer + self.unit
-            addition = f"{self.newline}{margin}{label}{self.written(value, margin)}" + (self.newline + outer) * one_line
-        remark = REST_OF_LINE.match(self.text, after)  # a comment stays on the line that it is about
-        between = remark[0] if remark else ""
-        if last:
-            between, addition = (between, addition + ",") if last.comma else ("," + between, addition)
-        self.splice(after, remark.end() if remark else after, between + addition)
+            position = last.end
+            separator = ","
+        rest_of_line = REST_OF_LINE.match(self.text, position)
+        comments = rest_of_line[0] if rest_of_line else ""  # they stay on the line that they are about
+        self.splice(position, position + len(comments), separator + comments + member)
+
+    def new_member(self, parent: Node, last: Node | None, key: Key, value: Any) -> str:
+        """Its text and the space before it, laid out as the other members are."""
+        label = "" if isinstance(key, int) else f"{json.dumps(key, ensure_ascii=False)}: "
+        is_one_line = "\n" not in self.text[parent.start : parent.end]
+        if last and is_one_line:
+            return f" {label}{json.dumps(value, ensure_ascii=False)}"
+
+        outer_margin = self.margin(parent.start)
+        margin = outer_margin + self.indent
+        if last and "\n" in self.text[parent.start : last.member_start]:
+            margin = self.margin(last.member_start)
+        member = f"{self.newline}{margin}{label}{self.formatted(value, margin)}"
+        if is_one_line:  # the closing bracket moves to a line of its own
+            member += self.newline + outer_margin
+        return member
 
     def margin(self, position: int) -> str:
-        line = self.text[self.text.rfind("\n", 0, position) + 1 : position]
-        return line[: len(line) - len(line.lstrip(" \t"))]
+        """The indentation of the line that the position is on."""
+        line_start = self.text.rfind("\n", 0, position) + 1
+        line = self.text[line_start:position]
+        return line.removesuffix(line.lstrip(" \t"))
 
-    def written(self, value: Any, margin: str) -> str:
-        return json.dumps(value, indent=self.unit, ensure_ascii=False).replace("\n", self.newline + margin)
+    def formatted(self, value: Any, margin: str) -> str:
+        text = json.dumps(value, indent=self.indent, ensure_ascii=False)
+        return text.replace("\n", self.newline + margin)
 
     def splice(self, start: int, end: int, new: str) -> None:
         self.load(self.text[:start] + new + self.text[end:])
