@@ -6,7 +6,7 @@ import json
 import pytest
 
 from cudadoctor.facts.toolchain import Compiler
-from cudadoctor.probes.toolkit import compiler_limits
+from cudadoctor.probes.toolchain.toolkit import compiler_limits
 from cudadoctor.support.versions import version
 
 from support import DATA, TOOLKIT, judge, machine

@@ -22,7 +22,7 @@ from cudadoctor.facts.driver import Card, Cuda, Gpu, Hardware, Kernel, Module
 from cudadoctor.facts.system import AptSource, Line
 from cudadoctor.facts.toolchain import EclipseApp, Java, Nsight, Toolchain
 from cudadoctor.managers.dnf import transaction_names
-from cudadoctor.probes.components import listed
+from cudadoctor.probes.sources.components import listed
 from cudadoctor.recipes import toolkit
 from cudadoctor.recipes.catalogue import Catalogue, Impossible, Order
 from cudadoctor.steps import Packages, Tell, needs_root, touches_driver

@@ -8,7 +8,8 @@ from cudadoctor.compat.drivers import driver_runs, is_driver_package
 from cudadoctor.compat.gpus import code_runs, family
 from cudadoctor.facts.driver import Card
 from cudadoctor.host.machine import Host
-from cudadoctor.probes import sources, system, toolchain, toolkit
+from cudadoctor.probes import sources, system, toolchain
+from cudadoctor.probes.toolchain import toolkit
 from cudadoctor.support.versions import dotted, version
 from rules.env import selection_fault
 

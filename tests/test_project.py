@@ -14,7 +14,8 @@ from cudadoctor.facts.python import Python
 from cudadoctor.facts.system import Line
 from cudadoctor.facts.wants import Wants
 from cudadoctor.host.machine import Host
-from cudadoctor.probes import builds, project
+from cudadoctor.probes import project
+from cudadoctor.probes.project import builds
 from cudadoctor.snapshots.storage import parse, saved
 
 from support import GCC, TOOLKIT, judge, machine, shown

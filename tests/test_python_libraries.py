@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from python_support import examined, needs_gcc, probed, shared_library, torch, venv, wheel, write
 
 from cudadoctor.host.machine import Host
-from cudadoctor.probes.elf import MAGIC, read_elf
-from cudadoctor.probes.python_frameworks import assigned, tagged
+from cudadoctor.probes.python.elf import MAGIC, read_elf
+from cudadoctor.probes.python.frameworks import assigned, tagged
 
 from support import judge, machine, shown
 

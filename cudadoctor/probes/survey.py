@@ -66,7 +66,7 @@ class Survey:
             start("system", lambda: system.probe(host))
             start("sources", lambda: sources.probe(host))
         else:
-            from cudadoctor.probes import macos, windows
+            from cudadoctor.probes.platforms import macos, windows
 
             native = windows if host.platform == "win32" else macos
             libraries = start("loader", lambda: native.loader(host))

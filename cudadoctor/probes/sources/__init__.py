@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from cudadoctor.errors import Unanswered
 from cudadoctor.facts.system import AptSource, CdiSpec, Line, Sources
 from cudadoctor.host.machine import Host
-from cudadoctor.probes.components import components
+from cudadoctor.probes.sources.components import components
 
 NVIDIA_URL = r"https?://(?:developer\.download\.nvidia\.(?:com|cn)|nvidia\.github\.io)/\S+"
 RETIRED_KEY = bytes.fromhex("F60F4B3D7FA2AF80")

@@ -11,9 +11,9 @@ from contextlib import suppress
 from cudadoctor.errors import Unanswered
 from cudadoctor.facts.toolchain import DEFAULT_LINK, Toolchain, Toolkit
 from cudadoctor.host.machine import Host
-from cudadoctor.probes.compilers import with_compilers
-from cudadoctor.probes.dialects import dialect
-from cudadoctor.probes.toolkit import inspect
+from cudadoctor.probes.toolchain.compilers import with_compilers
+from cudadoctor.probes.toolchain.dialects import dialect
+from cudadoctor.probes.toolchain.toolkit import inspect
 from cudadoctor.support.places import data_folder
 
 HOME_VARIABLES = ("CUDA_HOME", "CUDA_PATH")
@@ -103,7 +103,7 @@ def unwrap(host: Host, path: str, depth: int = 4) -> tuple[str, list[str]]:
 def elsewhere(host: Host) -> Iterator[str]:
     """Where toolkits are installed, whether or not anything points at them."""
     if host.platform == "win32":
-        from cudadoctor.probes import windows
+        from cudadoctor.probes.platforms import windows
 
         yield from windows.toolkits(host)
     yield from host.glob("/Developer/NVIDIA", "CUDA-*/bin/nvcc")

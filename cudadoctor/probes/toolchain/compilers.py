@@ -11,10 +11,10 @@ from cudadoctor.compat.compilers import compiles_with
 from cudadoctor.errors import Unanswered
 from cudadoctor.facts.toolchain import DEBIAN_REFUSAL, Compiler, Toolchain
 from cudadoctor.host.machine import Host
-from cudadoctor.probes.dialects import dialect
+from cudadoctor.probes.kernel.packages import gcc_versions_offered
 from cudadoctor.probes.loader import TRIPLE
-from cudadoctor.probes.packages import gcc_versions_offered
-from cudadoctor.probes.toolkit import CLASHING_MATH, SYSTEM_HEADERS, option_values
+from cudadoctor.probes.toolchain.dialects import dialect
+from cudadoctor.probes.toolchain.toolkit import CLASHING_MATH, SYSTEM_HEADERS, option_values
 from cudadoctor.support.places import data_folder
 from cudadoctor.support.versions import version
 
@@ -101,11 +101,11 @@ def inspect(host: Host, path: str, flags: Sequence[str] = ()) -> Compiler:
 
 def installed(host: Host) -> Iterator[Compiler]:
     if host.platform == "win32":
-        from cudadoctor.probes import windows
+        from cudadoctor.probes.platforms import windows
 
         yield from windows.compilers(host)
     elif host.platform == "darwin":
-        from cudadoctor.probes import macos
+        from cudadoctor.probes.platforms import macos
 
         for path, kit in macos.compilers(host):
             with suppress(Unanswered):

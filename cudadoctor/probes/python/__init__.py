@@ -7,8 +7,8 @@ from collections.abc import Callable
 from cudadoctor.facts.driver import Loader
 from cudadoctor.facts.python import Python
 from cudadoctor.host.machine import Host
-from cudadoctor.probes.python_environment import environment
-from cudadoctor.probes.python_packages import installed, overlaps
+from cudadoctor.probes.python.environment import environment
+from cudadoctor.probes.python.packages import installed, overlaps
 
 
 def probe(host: Host, interpreter: str, loader: Callable[[], Loader]) -> Python:
@@ -18,8 +18,8 @@ def probe(host: Host, interpreter: str, loader: Callable[[], Loader]) -> Python:
     if packages.keys() <= {"pip"} and not host.find("torch/version.py", python.site_packages):
         return python
 
-    from cudadoctor.probes.python_frameworks import frameworks
-    from cudadoctor.probes.python_libraries import with_libraries
+    from cudadoctor.probes.python.frameworks import frameworks
+    from cudadoctor.probes.python.libraries import with_libraries
 
     found = [with_libraries(host, python, one, loader()) if one.cuda else one for one in frameworks(host, python)]
     return python._replace(frameworks=tuple(found))

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from cudadoctor.facts.driver import Cuda, Hardware, Kernel, Module, Node
 from cudadoctor.host.machine import Host
 from cudadoctor.probes.hardware import PCI
-from cudadoctor.probes.packages import driver_packages
+from cudadoctor.probes.kernel.packages import driver_packages
 from cudadoctor.probes.system import container, jetson
 
 JETSON_NODES = ("/dev/nvmap", "/dev/nvhost-ctrl-gpu", "/dev/nvhost-gpu", "/dev/nvgpu/igpu0/ctrl")
@@ -37,7 +37,7 @@ def probe(host: Host, hardware: Hardware, answer: Callable[[], Cuda]) -> Kernel:
     kernel = kernel._replace(lost=tuple(card.bus for card in hardware.cards if is_lost(host, card.bus, log)), log=log)
     if cuda.starts:
         return kernel
-    from cudadoctor.probes.module_files import with_files
+    from cudadoctor.probes.kernel.module_files import with_files
 
     return with_devices(host, with_files(host, kernel), hung=bool(cuda.unresponsive))
 

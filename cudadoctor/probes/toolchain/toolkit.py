@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from cudadoctor.errors import Unanswered
 from cudadoctor.facts.toolchain import Layout, Toolkit
 from cudadoctor.host.machine import Host
-from cudadoctor.probes.dialects import dialect
 from cudadoctor.probes.loader import SYSTEM_FOLDERS, TRIPLE
+from cudadoctor.probes.toolchain.dialects import dialect
 from cudadoctor.support.versions import Version, version
 
 SYSTEM_HEADERS = ("/usr/local/include", "/usr/include")

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from cudadoctor.compat.frameworks import providers, site_of
 from cudadoctor.facts.python import Accelerator, Companion, Framework, Package, Python
 from cudadoctor.host.machine import Host
-from cudadoctor.probes.elf import read_elf, section
-from cudadoctor.probes.python_packages import requirement
+from cudadoctor.probes.python.elf import read_elf, section
+from cudadoctor.probes.python.packages import requirement
 from cudadoctor.support.tables import table
 from cudadoctor.support.versions import Version, version
 

@@ -10,8 +10,8 @@ from cudadoctor.facts.project import Editor, Program, Project
 from cudadoctor.facts.python import Python
 from cudadoctor.facts.wants import Wants
 from cudadoctor.host.machine import Host
-from cudadoctor.probes import cutlass
 from cudadoctor.probes.ownership import foreign
+from cudadoctor.probes.project import cutlass
 from cudadoctor.support.versions import Version, version
 
 FILE_LIMIT = 1 << 18  # of a project's file, only this much is read
@@ -67,7 +67,7 @@ def with_builds(host: Host, project: Project, folders: Sequence[str]) -> Project
     configured = [folder for folder in folders if any(host.exists(os.path.join(folder, name)) for name in names)]
     if not texts and not configured:
         return project
-    from cudadoctor.probes import builds
+    from cudadoctor.probes.project import builds
 
     caches = {cache.path: cache for folder in configured for cache in builds.caches(host, folder)}
     return project._replace(
@@ -81,7 +81,7 @@ def with_editors(host: Host, project: Project, folders: Sequence[str]) -> Projec
     present = [(folder, name) for folder in folders for name in EDITOR_FILES if host.exists(os.path.join(folder, name))]
     if not present:
         return project
-    from cudadoctor.probes.editors import inspect
+    from cudadoctor.probes.project.editors import inspect
 
     return project._replace(editors=tuple(inspect(host, folder, name, EDITOR_FILES[name]) for folder, name in present))
 

@@ -10,9 +10,9 @@ from cudadoctor.facts.driver import Library, Loader
 from cudadoctor.facts.python import Framework, Loaded, Package, Python
 from cudadoctor.facts.toolchain import DEFAULT_LINK
 from cudadoctor.host.machine import Host
-from cudadoctor.probes.elf import Elf, read_elf, section
 from cudadoctor.probes.loader import SYSTEM_FOLDERS
-from cudadoctor.probes.python_packages import requirement
+from cudadoctor.probes.python.elf import Elf, read_elf, section
+from cudadoctor.probes.python.packages import requirement
 from cudadoctor.support.versions import Version, version
 
 WHEELS = {  # the libraries that are followed, and the wheel that brings each

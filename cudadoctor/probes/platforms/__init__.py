@@ -1,0 +1,1 @@
+"""What is asked differently on macOS and on Windows, for every area."""
