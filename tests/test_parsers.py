@@ -8,8 +8,9 @@ from cudadoctor.compat.drivers import driver_runs, is_driver_package
 from cudadoctor.compat.gpus import code_runs, family
 from cudadoctor.facts.driver import Card
 from cudadoctor.host.machine import Host
+from cudadoctor.host.os_release import os_release
 from cudadoctor.probes import sources, system, toolchain
-from cudadoctor.probes.toolchain import toolkit
+from cudadoctor.probes.toolchain import nvcc_profile, toolkit
 from cudadoctor.support.versions import dotted, version
 from rules.env import selection_fault
 
@@ -40,9 +41,8 @@ NOISE = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=30).map
 @given(NOISE)
 def test_no_text_makes_a_parser_raise(text):
     assert all(number >= 0 for number in version(text))
-    assert all("\n" not in value for value in system.os_release(text).values())
     assert toolkit.compiler_limits(text).keys() <= {"gcc", "clang", "msvc"}
-    assert toolkit.evaluate_profile(text, {"_HERE_": "/a"})["_HERE_"] == "/a"
+    assert nvcc_profile.evaluate_profile(text, {"_HERE_": "/a"})["_HERE_"] == "/a"
     assert all(isinstance(value, str) for value in toolkit.option_values(toolchain.words(text), "-I", "-ccbin"))
     for source in (*sources.one_line_sources("f", text), *sources.stanza_sources("f", text)):
         assert source.url in source.line.text
@@ -67,12 +67,46 @@ def test_visible_devices_as_measured_on_one_h100(value, works):
 
 def test_a_profile_is_evaluated_as_nvcc_does():
     text = 'TOP = $(_HERE_)/..\r\nPATH += $(TOP)/a:\nPATH += b:\n#INCLUDES += no\nLIBRARIES =+ "-L$(TOP)/lib$(SIZE)"\n'
-    values = toolkit.evaluate_profile(text, {"_HERE_": "/c/bin", "SIZE": "64"})
+    values = nvcc_profile.evaluate_profile(text, {"_HERE_": "/c/bin", "SIZE": "64"})
     assert (values["PATH"], values["LIBRARIES"], "INCLUDES" in values) == (
         "b:/c/bin/../a:",
         '"-L/c/bin/../lib64"',
         False,
     )
+
+
+MINT = b'ID=linuxmint\nID_LIKE="ubuntu debian"\nVERSION_CODENAME=wilma\nUBUNTU_CODENAME=noble\n'
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        MINT,
+        MINT.replace(b"\n", b"\r\n"),
+        b"\xef\xbb\xbf" + MINT,
+        b"# it's a comment\n" + MINT,
+        b'NAME="unclosed\n' + MINT,
+        b"NAME=caf\xe9\n" + MINT,
+        MINT + b"x" * (8 << 20),
+    ],
+    ids=["plain", "CRLF", "BOM", "comment", "unclosed quote", "Latin-1", "huge"],
+)
+def test_os_release_is_read_however_it_was_saved(tmp_path, content):
+    (tmp_path / "os-release").write_bytes(content)
+    fields = os_release(Host(), [str(tmp_path / "absent"), str(tmp_path), str(tmp_path / "os-release")])
+    assert (fields["id"], fields["id_like"], fields["ubuntu_codename"]) == ("linuxmint", "ubuntu debian", "noble")
+
+
+def test_an_id_keeps_the_name_that_the_distribution_gives_it(tmp_path):
+    (tmp_path / "os-release").write_text('ID="opensuse-leap"\n')
+    assert os_release(Host(), [str(tmp_path / "os-release")]) == {"id": "opensuse-leap"}
+
+
+@given(NOISE)
+def test_no_os_release_raises(tmp_path_factory, text):
+    path = tmp_path_factory.getbasetemp() / "os-release"
+    path.write_bytes(f"ID=arch\n{text}".encode(errors="replace"))
+    assert os_release(Host(), [str(path)])["id"] == "arch"
 
 
 def test_apt_sources_in_both_formats():

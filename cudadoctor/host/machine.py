@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import stat
-import sys
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -13,6 +12,7 @@ from functools import cached_property
 from importlib.machinery import PathFinder
 
 from cudadoctor.errors import Unanswered
+from cudadoctor.host.identity import Identity
 from cudadoctor.host.process import Child, Output, Process, spawn
 
 FILE_LIMIT = 32 << 20
@@ -25,11 +25,8 @@ def script_source(name: str) -> str:
     return str(__loader__.get_data(path).decode())  # type: ignore[name-defined]
 
 
-class Host:
+class Host(Identity):
     """This machine, seen with one environment, from one folder, until one deadline."""
-
-    platform: str = sys.platform
-    interpreter = sys.executable  # the one that cudadoctor runs in
 
     def __init__(self, env: Mapping[str, str] | None = None, timeout: float = 15, cwd: str = "") -> None:
         self.env = dict(os.environ if env is None else env)
@@ -47,16 +44,6 @@ class Host:
     def __exit__(self, *_: object) -> None:
         for child in self.children:
             child.stop()
-
-    # The user. On Windows every file and every user has the id 0.
-
-    @property
-    def uid(self) -> int:
-        return 0 if sys.platform == "win32" else os.geteuid()
-
-    @property
-    def groups(self) -> list[int]:
-        return [] if sys.platform == "win32" else [os.getegid(), *os.getgroups()]
 
     # Files
 
@@ -118,6 +105,13 @@ class Host:
     def exists(self, path: str) -> bool:
         return self.stat(path) is not None
 
+    def is_folder(self, path: str) -> bool:
+        """One that may be entered."""
+        return self.exists(f"{path}/.")
+
+    def is_file(self, path: str) -> bool:
+        return self.exists(path) and not self.is_folder(path)
+
     def find(self, name: str, folders: Iterable[str]) -> str:
         """The first of the folders that holds the name, or nothing."""
         return next((folder for folder in folders if self.exists(os.path.join(folder, name))), "")
@@ -147,25 +141,25 @@ class Host:
 
     def folders(self, variable: str) -> list[str]:
         """The absolute entries of a search path. A relative one would run code from the current folder."""
-        return [
-            folder for folder in dict.fromkeys(self.env.get(variable, "").split(os.pathsep)) if os.path.isabs(folder)
-        ]
+        entries = self.env.get(variable, "").split(os.pathsep)
+        return [folder for folder in dict.fromkeys(entries) if os.path.isabs(folder)]
 
     @cached_property
     def programs(self) -> dict[str, set[str]]:
         """The names in each folder of PATH. Windows' own folders, which WSL adds, are slow and hold nothing for us."""
-        return {
-            folder: set(self.names(folder)) for folder in self.folders("PATH") if not re.match(r"/mnt/[a-z]/", folder)
-        }
+        folders = [folder for folder in self.folders("PATH") if not re.match(r"/mnt/[a-z]/", folder)]
+        return {folder: set(self.names(folder)) for folder in folders}
 
     def which_all(self, name: str) -> list[str]:
-        name += ".exe" * (self.platform == "win32" and not name.endswith(".exe"))
+        if self.platform == "win32" and not name.endswith(".exe"):
+            name += ".exe"
         paths = [os.path.join(folder, name) for folder, names in self.programs.items() if name in names]
         return [path for path in paths if self.may(path, os.X_OK) and not os.path.isdir(path)]
 
     def which(self, name: str, first: Iterable[str] = ()) -> str:
-        folder = self.find(name, first)
-        return os.path.join(folder, name) if folder else next(iter(self.which_all(name)), "")
+        if folder := self.find(name, first):
+            return os.path.join(folder, name)
+        return next(iter(self.which_all(name)), "")
 
     def admin_tool(self, name: str) -> str:
         """A system program, which an ordinary user's PATH may not reach."""
@@ -177,13 +171,16 @@ class Host:
 
     def start(self, argv: Sequence[str], env: Mapping[str, str] | None = None) -> Child:
         """Start a program, in English."""
-        if not os.path.isabs(argv[0]) or (os.name == "nt" and argv[0].startswith("/")):  # any user can make C:\usr
+        lacks_drive = os.name == "nt" and argv[0].startswith("/")  # any user can make C:\usr
+        if lacks_drive or not os.path.isabs(argv[0]):
             raise Unanswered(f"{argv[0] or 'a program'} was not run, because it is not an absolute path")
         return self.watch(spawn(argv, {**self.env, "LC_ALL": "C", "LANGUAGE": "C", **(env or {})}), argv[0])
 
     def watch(self, process: Process, name: str) -> Child:
         """It is ended a little before the deadline, which leaves time to say so."""
-        child = Child(process, name, max(self.deadline - self.timeout / 10 - time.monotonic(), self.timeout / 20))
+        time_left = self.deadline - time.monotonic()
+        patience = max(time_left - self.timeout / 10, self.timeout / 20)
+        child = Child(process, name, patience)
         self.children.append(child)
         return child
 

@@ -20,6 +20,12 @@ class Output(NamedTuple):
     text: str  # standard output and standard error together
 
 
+class ChildFailed(Unanswered):
+    def __init__(self, name: str, reason: str) -> None:
+        super().__init__(f"{name} {reason}")
+        self.reason = reason
+
+
 class Forked:
     """As much of Popen as a Child needs, for a process that was forked."""
 
@@ -90,16 +96,17 @@ class Child:
         self.stop()
         return Output(code, text)
 
-    def give_up(self, reason: str) -> Unanswered:
+    def give_up(self, reason: str) -> ChildFailed:
         self.stop()
-        return Unanswered(f"{self.name} {reason}")
+        return ChildFailed(self.name, reason)
 
     def stop(self) -> None:
         """End it and whatever it started. There is no waiting: a process stuck in a driver never dies."""
-        if not self.stopped:
-            self.stopped = True
-            with suppress(OSError):
-                if sys.platform == "win32":
-                    cast("subprocess.Popen[bytes]", self.process).kill()
-                else:
-                    os.killpg(self.process.pid, signal.SIGKILL)
+        if self.stopped:
+            return
+        self.stopped = True
+        with suppress(OSError):
+            if sys.platform == "win32":
+                cast("subprocess.Popen[bytes]", self.process).kill()
+            else:
+                os.killpg(self.process.pid, signal.SIGKILL)

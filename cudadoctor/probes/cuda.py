@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from cudadoctor.errors import Unanswered
 from cudadoctor.facts.driver import Cuda, Gpu, Loader
 from cudadoctor.host.machine import Host
-from cudadoctor.host.process import Child
+from cudadoctor.host.process import Child, ChildFailed
 from cudadoctor.probes.loader import library
 from cudadoctor.support.versions import release_of
+
+MAJOR, MINOR = "75", "76"  # the attributes that hold the compute capability
 
 
 def probe(host: Host, child: Child | None, loader: Loader) -> Cuda:
@@ -18,11 +19,12 @@ def probe(host: Host, child: Child | None, loader: Loader) -> Cuda:
     trouble = ""
     try:
         if not child.listen().rstrip().endswith("done"):
-            raise Unanswered(f"{child.name} stopped: {child.output().text.strip().splitlines()[-1:]}")
-    except Unanswered as failure:
+            last_line = child.output().text.strip().splitlines()[-1:]
+            raise ChildFailed(child.name, f"stopped: {last_line}")
+    except ChildFailed as failure:
         if not child.text.startswith("loaded") and not expected:
             raise
-        trouble = str(failure).removeprefix(f"{child.name} ")
+        trouble = failure.reason
     rows = [line.split("\t") for line in child.text.split("\n")[:-1]]
     path = next((row[1] for row in rows if row[0] == "library"), "")
     picked = next((copy for copy in copies if copy.path == path), None) or library(host, path) or expected
@@ -49,4 +51,5 @@ def parse(rows: list[list[str]]) -> Cuda:
 
 def gpu(name: str, bus: str, memory: str, *pairs: str) -> Gpu:
     attributes = {key: int(value) for key, value in (pair.split("=") for pair in pairs)}
-    return Gpu(name, attributes.pop("75") * 10 + attributes.pop("76"), bus.lower(), int(memory), attributes)
+    capability = attributes.pop(MAJOR) * 10 + attributes.pop(MINOR)
+    return Gpu(name, capability, bus.lower(), int(memory), attributes)

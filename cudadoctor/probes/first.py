@@ -14,7 +14,9 @@ from cudadoctor.host.process import Child, Forked
 def relative_libcuda(host: Host) -> bool:
     """A relative entry of LD_LIBRARY_PATH holds a libcuda. It may be a stranger's code, so it is never loaded."""
     entries = host.env.get("LD_LIBRARY_PATH", "")
-    folder = host.find("libcuda.so.1", [os.path.join(host.cwd, entry) for entry in entries.split(":") if entries])
+    if not entries:
+        return False
+    folder = host.find("libcuda.so.1", [os.path.join(host.cwd, entry) for entry in entries.split(":")])
     return bool(folder) and folder not in host.folders("LD_LIBRARY_PATH")
 
 

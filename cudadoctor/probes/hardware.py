@@ -8,15 +8,24 @@ from cudadoctor.facts.driver import Card, Hardware
 from cudadoctor.host.machine import Host
 
 PCI = "/sys/bus/pci/devices"
+NVIDIA = "0x10de"
+DISPLAY_CLASS, BRIDGE_CLASS = "0x03", "0x0680"
+FIRST_SWITCH = 0x1000  # a bridge with a lower id is part of an nForce chipset
 
 
 def probe(host: Host) -> Hardware:
     cards, switches = [], 0
     for bus in sorted(host.names(PCI)):
-        if host.read(f"{PCI}/{bus}/vendor").strip() == "0x10de":
-            kind = host.read(f"{PCI}/{bus}/class")
-            switches += kind.startswith("0x0680") and int(host.read(f"{PCI}/{bus}/device"), 16) >= 0x1000  # not nForce
-            if kind.startswith("0x03"):
-                driver = os.path.basename(host.link(f"{PCI}/{bus}/driver"))
-                cards.append(Card(bus, int(host.read(f"{PCI}/{bus}/device"), 16), driver))
+        if host.read(f"{PCI}/{bus}/vendor").strip() != NVIDIA:
+            continue
+        kind = host.read(f"{PCI}/{bus}/class")
+        if kind.startswith(DISPLAY_CLASS):
+            driver = os.path.basename(host.link(f"{PCI}/{bus}/driver"))
+            cards.append(Card(bus, device_id(host, bus), driver))
+        elif kind.startswith(BRIDGE_CLASS) and device_id(host, bus) >= FIRST_SWITCH:
+            switches += 1
     return Hardware(tuple(cards), switches)
+
+
+def device_id(host: Host, bus: str) -> int:
+    return int(host.read(f"{PCI}/{bus}/device"), 16)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import sys
 from collections.abc import Iterator
 
 from cudadoctor.errors import Unanswered
@@ -15,39 +14,42 @@ from cudadoctor.host.machine import Host
 NAME = (
     r"lib(?:cuda|nvidia-ml|cudart|cudnn\w*|cublas\w*|cufft|curand|cusolver|cusparse\w*|nvJitLink|nvrtc|nccl)\.so[.\d]*"
 )
-TRIPLE = f"{os.uname().machine}-linux-gnu" if sys.platform == "linux" else ""
-SYSTEM_FOLDERS = (f"/usr/lib/{TRIPLE}", "/usr/lib64", "/usr/lib")
-DRIVER_FOLDERS = (
-    "/usr/lib/wsl/lib",
-    "/usr/local/nvidia/lib64",
-    "/usr/lib64-nvidia",
-    "/run/opengl-driver/lib",
-    f"/usr/lib/{TRIPLE}/tegra",
-)
+DRIVER_FOLDERS = ("/usr/lib/wsl/lib", "/usr/local/nvidia/lib64", "/usr/lib64-nvidia", "/run/opengl-driver/lib")
+ELF_32_BIT = "\x7fELF\x01"
 
 
 def probe(host: Host) -> Loader:
-    cache = re.findall(rf"\t({NAME}) \(.*?\) => (.+)", cache_listing(host))
-    variable = host.env.get("LD_LIBRARY_PATH", "")
-    places = [
-        (name, os.path.join(host.cwd, entry, name), entry or ".")
-        for entry in dict.fromkeys(variable.split(":") if variable else ())
-        for name in host.names(os.path.join(host.cwd, entry))
-        if re.fullmatch(NAME, name)
-    ]
-    places += [(name, path, "") for name, path in cache]
-    places += [("libcuda.so.1", f"{folder}/libcuda.so.1", "") for folder in SYSTEM_FOLDERS]
-
-    copies: dict[str, dict[str, Library]] = {}
-    for name, path, entry in places:
-        if found := library(host, path, entry):
+    copies: dict[str, dict[str, Library]] = {}  # by name, then by path
+    for name, found in reachable(host):
+        if found:
             copies.setdefault(name, {}).setdefault(found.path, found)
     libraries = {name: tuple(found.values()) for name, found in copies.items()}
     if "libcuda.so.1" not in libraries:
-        strays = (library(host, f"{folder}/libcuda.so.1") for folder in DRIVER_FOLDERS)
+        folders = (*DRIVER_FOLDERS, f"/usr/lib/{host.triple}/tegra")
+        strays = (library(host, f"{folder}/libcuda.so.1") for folder in folders)
         return Loader(libraries, strays=tuple(filter(None, strays)))
     config = tuple(configured(host))
     return Loader(libraries, config, {line.text: host.real(line.text) for line in config})
+
+
+def system_folders(host: Host) -> tuple[str, ...]:
+    """Where the loader and the linker look last."""
+    return (f"/usr/lib/{host.triple}", "/usr/lib64", "/usr/lib")
+
+
+def reachable(host: Host) -> Iterator[tuple[str, Library | None]]:
+    """Each name and what it leads to: through LD_LIBRARY_PATH, then the cache, then the system's folders."""
+    cache = re.findall(rf"\t({NAME}) \(.*?\) => (.+)", cache_listing(host))
+    if variable := host.env.get("LD_LIBRARY_PATH"):
+        for entry in dict.fromkeys(variable.split(":")):
+            folder = os.path.join(host.cwd, entry)
+            for name in host.names(folder):
+                if re.fullmatch(NAME, name):
+                    yield name, library(host, os.path.join(folder, name), entry or ".")
+    for name, path in cache:
+        yield name, library(host, path)
+    for folder in system_folders(host):
+        yield "libcuda.so.1", library(host, f"{folder}/libcuda.so.1")
 
 
 def cache_listing(host: Host) -> str:
@@ -64,7 +66,7 @@ def cache_listing(host: Host) -> str:
 def library(host: Host, path: str, entry: str = "") -> Library | None:
     """Nothing for a file that the loader would pass over: a dangling link, or a 32-bit library."""
     status = host.stat(path)
-    if not status or host.peek(path, 5).encode() == b"\x7fELF\x01":
+    if not status or host.peek(path, 5) == ELF_32_BIT:
         return None
     real = host.real(path)
     numbered = re.search(r"\.so\.(\d{3}\.[\d.]+)$", real)

@@ -14,15 +14,16 @@ from cudadoctor.support.versions import version
 
 APPS = {"nsight": "Nsight Eclipse Edition", "nvvp": "The Visual Profiler"}
 DEBIAN_FOLDERS = {"nsight": "/usr/lib/nvidia-nsight", "nvvp": "/usr/lib/nvidia-visual-profiler"}
+VM_OPTION = r"""^.*\s-vm\s+("/[^"$]+"|'/[^']+'|/[^\s"'$]+)(?!\S).*"""
 
 
 def probe(host: Host, toolchain: Toolchain) -> Nsight:
-    roots = [toolkit.root for toolkit in ([toolchain.active] if toolchain.active else toolchain.toolkits)]
+    toolkits = (toolchain.active,) if toolchain.active else toolchain.toolkits
+    roots = [toolkit.root for toolkit in toolkits]
     apps = []
     for program, name in APPS.items():
-        if folder := host.find(
-            f"{program}.ini", [*(f"{root}/lib{program}" for root in roots), DEBIAN_FOLDERS[program]]
-        ):
+        folders = [*(f"{root}/lib{program}" for root in roots), DEBIAN_FOLDERS[program]]
+        if folder := host.find(f"{program}.ini", folders):
             launcher = f"/usr/bin/{program}" if folder.startswith("/usr/lib/") else f"{folder}/../bin/{program}"
             apps.append(app(host, name, f"{folder}/{program}.ini", os.path.normpath(launcher)))
     profilers = [host.which(name, first=[f"{root}/bin" for root in roots]) for name in ("ncu", "nvprof")]
@@ -32,22 +33,39 @@ def probe(host: Host, toolchain: Toolchain) -> Nsight:
 def app(host: Host, name: str, ini: str, launcher: str) -> EclipseApp:
     """Eclipse takes -vm from its command line, then from its ini file, then a jre beside it, then PATH."""
     folder = os.path.dirname(ini)
-    lines = [line.strip() for line in host.read(ini).split("\n") if line.strip()]
-    own = lines[: lines.index("-vmargs")] if "-vmargs" in lines else lines
-    vm = chosen = own[own.index("-vm") + 1] if "-vm" in own[:-1] else ""
+    lines = tuple(line.strip() for line in host.read(ini).split("\n") if line.strip())
     script = re.sub(r"(?m)^\s*#.*", "", host.peek(launcher, 1 << 14))
-    if given := re.search(r"""^.*\s-vm\s+("/[^"$]+"|'/[^']+'|/[^\s"'$]+)(?!\S).*""", script, re.M):
-        ini, lines, vm, chosen = launcher, [given[0].strip()], given[1], given[1].strip("\"'")  # the file that decides
+    if given := re.search(VM_OPTION, script, re.M):  # then the launcher is the file that decides
+        found = EclipseApp(name, launcher, (given[0].strip(),), vm=given[1])
+        chosen = found.vm.strip("\"'")
+    else:
+        found = EclipseApp(name, ini, lines, vm=vm_in_ini(lines))
+        chosen = found.vm
     if chosen:
         path = os.path.normpath(os.path.join(folder, chosen))
         candidates = [f"{path}/java", f"{path}/bin/java", path]
     else:
-        # Eclipse ignores JAVA_HOME. It counts where the launcher puts it first on PATH, as Debian's does.
-        leads = re.search(r"""PATH=["']?\$\{?JAVA_HOME\b""", script)
-        homes = re.findall(r"""^(?:export )?JAVA_HOME=["']?(/[^\s"']+)""", script, re.M) if leads else []
-        candidates = [f"{folder}/jre/bin/java", *(f"{home}/bin/java" for home in homes[-1:]), host.which("java")]
-    path = next((path for path in candidates if host.exists(path) and not host.exists(f"{path}/.")), "")
-    return EclipseApp(name, ini, tuple(lines), vm, java(host, path) if path else None, host.may(ini, os.W_OK))
+        candidates = [f"{folder}/jre/bin/java", java_of_launcher(script), host.which("java")]
+    if path := next(filter(host.is_file, candidates), ""):
+        found = found._replace(java=java(host, path))
+    return found._replace(writable=host.may(found.ini, os.W_OK))
+
+
+def vm_in_ini(lines: tuple[str, ...]) -> str:
+    """The line after -vm. What follows -vmargs is for Java, and not for Eclipse."""
+    if "-vmargs" in lines:
+        lines = lines[: lines.index("-vmargs")]
+    if "-vm" not in lines[:-1]:
+        return ""
+    return lines[lines.index("-vm") + 1]
+
+
+def java_of_launcher(script: str) -> str:
+    """Eclipse ignores JAVA_HOME. It counts where the launcher puts it first on PATH, as Debian's does."""
+    if not re.search(r"""PATH=["']?\$\{?JAVA_HOME\b""", script):
+        return ""
+    homes = re.findall(r"""^(?:export )?JAVA_HOME=["']?(/[^\s"']+)""", script, re.M)
+    return f"{homes[-1]}/bin/java" if homes else ""
 
 
 def java(host: Host, path: str) -> Java:
@@ -67,8 +85,9 @@ def javas(host: Host) -> tuple[Java, ...]:
     if host.platform == "darwin":
         listing = host.run("/usr/libexec/java_home", "-V").text
         paths += [f"{home}/bin/java" for home in re.findall(r'^\s+1\.8\.0.*"\s+(/.+)', listing, re.M)]
+    by_real_path = {host.real(path): path for path in reversed(paths)}
     found = []
-    for path in {host.real(path): path for path in reversed(paths)}.values():
+    for path in by_real_path.values():
         with suppress(Unanswered):
             found.append(java(host, path))
     return tuple(found)

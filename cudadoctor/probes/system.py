@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 
-from cudadoctor.facts.system import JOB_VARIABLES, Interpreter, Line, System
+from cudadoctor.facts.system import JOB_VARIABLES, Interpreter, Line, Platform, System
 from cudadoctor.host.machine import Host
 from cudadoctor.support.tables import table
 from cudadoctor.support.versions import version
@@ -42,71 +41,83 @@ def common(host: Host, user: str = "") -> System:
         user=user or host.env.get("USER", ""),
         home=host.home,
         env={name: host.env[name] for name in VARIABLES if name in host.env},
-        programs={name: path for name in PROGRAMS if (path := host.admin_tool(name)) and usable(host, name, user)},
+        programs=usable_programs(host, user),
         assignments=tuple(assignments(host)),
         interpreter=Interpreter(host.interpreter, host.has_module("pip")),
     )
 
 
 def probe(host: Host) -> System:
-    import pwd
+    from cudadoctor.host.os_release import os_release  # slow to import, so it is left to this probe's thread
 
-    fields = os_release(host.peek("/etc/os-release") or host.peek("/usr/lib/os-release"))
-    kernel, glibc, user, board = os.uname().release, "", "", jetson(host)
-    with suppress(ValueError, OSError):  # another C library
-        glibc = os.confstr("CS_GNU_LIBC_VERSION") or ""
-    with suppress(KeyError):  # a container run with a bare user id
-        user = pwd.getpwuid(os.geteuid()).pw_name
-    return common(host, user)._replace(
-        platform="wsl" if "microsoft" in kernel.lower() or host.exists("/dev/dxg") else "jetson" if board else "linux",
-        name=fields.get("PRETTY_NAME", "Linux") + f" on {board}" * bool(board),
-        distros=(*fields.get("ID", "").split(), *fields.get("ID_LIKE", "").split()),
-        release=fields.get("VERSION_ID", ""),
-        codename=fields.get("UBUNTU_CODENAME") or fields.get("DEBIAN_CODENAME") or fields.get("VERSION_CODENAME", ""),
-        machine=os.uname().machine,
-        kernel=kernel,
-        glibc=version(glibc),
+    fields = os_release(host)
+    name = fields.get("pretty_name", "Linux")
+    if board := jetson(host):
+        name += f" on {board}"
+    return common(host, host.user)._replace(
+        platform=linux_platform(host, board),
+        name=name,
+        distros=(*fields.get("id", "").split(), *fields.get("id_like", "").split()),
+        release=fields.get("version_id", ""),
+        codename=fields.get("ubuntu_codename") or fields.get("debian_codename") or fields.get("version_codename", ""),
+        machine=host.machine,
+        kernel=host.kernel_release,
+        glibc=version(host.glibc),
         container=container(host),
         systemd=host.peek("/proc/1/comm").strip() == "systemd",
-        root=os.geteuid() == 0,
+        root=host.uid == 0,
     )
+
+
+def linux_platform(host: Host, board: str) -> Platform:
+    if "microsoft" in host.kernel_release.lower() or host.exists("/dev/dxg"):
+        return "wsl"
+    return "jetson" if board else "linux"
 
 
 def jetson(host: Host) -> str:
     """The board's software, such as "Jetson (L4T 36.4.3, JetPack 6.2)". Nothing on any other machine."""
     found = re.match(r"# R(\d+) \(\w+\), REVISION: ([\d.]+)", host.peek("/etc/nv_tegra_release"))
     if not found:
-        return "Jetson" * ("nvidia,tegra" in host.peek("/proc/device-tree/compatible"))
+        return "Jetson" if "nvidia,tegra" in host.peek("/proc/device-tree/compatible") else ""
     l4t, jetpacks = f"{found[1]}.{found[2]}", table("jetson")["jetpack"]
     prefix = max((prefix for prefix in jetpacks if f"{l4t}.".startswith(f"{prefix}.")), key=len, default="")
-    return f"Jetson (L4T {l4t}" + (f", JetPack {jetpacks[prefix]})" if prefix else ")")
+    if not prefix:
+        return f"Jetson (L4T {l4t})"
+    return f"Jetson (L4T {l4t}, JetPack {jetpacks[prefix]})"
 
 
-def usable(host: Host, program: str, user: str) -> bool:
+def usable_programs(host: Host, user: str) -> dict[str, str]:
+    programs = {name: path for name in PROGRAMS if (path := host.admin_tool(name))}
+    if "sudo" in programs and not may_use_sudo(host, user):
+        del programs["sudo"]
+    return programs
+
+
+def may_use_sudo(host: Host, user: str) -> bool:
     """sudo is installed on every cluster, and asking it is logged, so whether it may work is told by signs."""
-    if program != "sudo" or host.platform != "linux" or os.geteuid() == 0:
+    if host.platform != "linux" or host.uid == 0:
         return True
     admins = re.findall(r"^(?:sudo|wheel|admin|google-sudoers):[^:]*:(\d+):", host.peek("/etc/group"), re.M)
-    signs = (f"/etc/sudoers.d/{user}", f"{host.home}/.sudo_as_admin_successful")
-    return any(int(gid) in os.getgroups() for gid in admins) or any(map(host.exists, signs))
-
-
-def os_release(text: str) -> dict[str, str]:
-    return {name: value.strip("\"'\r ") for name, value in re.findall(r"^(\w+)=(.*)", text, re.M)}
+    if any(int(gid) in host.groups for gid in admins):
+        return True
+    return host.exists(f"/etc/sudoers.d/{user}") or host.exists(f"{host.home}/.sudo_as_admin_successful")
 
 
 def container(host: Host) -> str:
-    engines = {
-        "kubernetes": "KUBERNETES_SERVICE_HOST" in host.env or host.exists("/var/run/secrets/kubernetes.io"),
-        "apptainer": "APPTAINER_CONTAINER" in host.env
-        or "SINGULARITY_CONTAINER" in host.env
-        or host.exists("/.singularity.d"),
-        "enroot": "ENROOT_PID" in host.env,
-        "podman": host.exists("/run/.containerenv"),
-        "docker": host.exists("/.dockerenv") or ":/docker/" in host.peek("/proc/1/cgroup"),
-    }
+    """The engine that this runs under, or nothing."""
+    if "KUBERNETES_SERVICE_HOST" in host.env or host.exists("/var/run/secrets/kubernetes.io"):
+        return "kubernetes"
+    if "APPTAINER_CONTAINER" in host.env or "SINGULARITY_CONTAINER" in host.env or host.exists("/.singularity.d"):
+        return "apptainer"
+    if "ENROOT_PID" in host.env:
+        return "enroot"
+    if host.exists("/run/.containerenv"):
+        return "podman"
+    if host.exists("/.dockerenv") or ":/docker/" in host.peek("/proc/1/cgroup"):
+        return "docker"
     named = host.peek("/run/systemd/container").strip() or host.env.get("container", "")
-    return next((engine for engine, found in engines.items() if found), "" if named == "wsl" else named)
+    return "" if named == "wsl" else named
 
 
 def assignments(host: Host) -> Iterator[Line]:
@@ -114,8 +125,14 @@ def assignments(host: Host) -> Iterator[Line]:
     for name in (*host.glob("/etc/profile.d", "*.sh"), *START_UP_FILES):
         path = os.path.join(host.home, name)
         for number, line in enumerate(host.peek(path, 1 << 20).split("\n"), 1):
-            if ("PATH" in line or "CUDA" in line or "NVCC" in line) and not line.lstrip().startswith("#"):
-                for found in ASSIGNMENT.finditer(line[:4096]):
-                    variable, value = found[1] or found[3], found[2] or found[4] or ""
-                    if variable in VARIABLES:
-                        yield Line(path, number, f"{variable}={value.strip()}")
+            may_matter = "PATH" in line or "CUDA" in line or "NVCC" in line
+            if may_matter and not line.lstrip().startswith("#"):
+                yield from (Line(path, number, text) for text in assignments_in(line))
+
+
+def assignments_in(line: str) -> Iterator[str]:
+    """Each as NAME=VALUE, whether it is written for fish or for another shell."""
+    for fish_variable, fish_value, sh_variable, sh_value in ASSIGNMENT.findall(line[:4096]):
+        variable, value = fish_variable or sh_variable, fish_value or sh_value
+        if variable in VARIABLES:
+            yield f"{variable}={value.strip()}"

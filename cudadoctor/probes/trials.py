@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -14,6 +13,7 @@ from cudadoctor.facts import Facts
 from cudadoctor.facts.toolchain import Stage, Trial
 from cudadoctor.host.machine import Host, script_source
 from cudadoctor.host.process import Child
+from cudadoctor.host.scratch import Scratch, scratch_folder
 
 PATIENCE = 8  # a trial may take this many times the ordinary timeout
 PROGRAM = r"""
@@ -48,22 +48,25 @@ int main() {
 
 def with_trials(facts: Facts, env: Mapping[str, str] | None, timeout: float) -> Facts:
     host = Host(env, timeout * PATIENCE)
-    with tempfile.TemporaryDirectory(prefix="cudadoctor-") as folder, ThreadPoolExecutor(8) as pool, host:
-        running = [pool.submit(attempt) for attempt in attempts(host, facts, folder)]
+    with scratch_folder() as scratch, ThreadPoolExecutor(8) as pool, host:
+        running = [pool.submit(attempt) for attempt in attempts(host, facts, scratch)]
         return facts._replace(trials=tuple(trial.result() for trial in running))
 
 
-def attempts(host: Host, facts: Facts, folder: str) -> Iterator[Callable[[], Trial]]:
+def attempts(host: Host, facts: Facts, scratch: Scratch) -> Iterator[Callable[[], Trial]]:
     toolkit = facts.toolchain.active
     if toolkit:
-        yield partial(build_and_run, host, facts, os.path.join(folder, "default"), ())
-    if toolkit and facts.cuda.starts:
-        yield partial(build_and_run, host, facts, os.path.join(folder, "native"), architecture_flags(facts, toolkit))
-    if facts.cuda.starts and not toolkit:
+        yield partial(build_and_run, host, facts, scratch, "default", ())
+    if not facts.cuda.starts:
+        return
+    if toolkit:
+        yield partial(build_and_run, host, facts, scratch, "native", architecture_flags(facts, toolkit))
+    else:
         yield partial(outcome, "ptx", "run", lambda: host.start_script("launch_ptx"))
     for framework in facts.python.frameworks:
-        if facts.cuda.starts and framework.build in ("CUDA", ""):
-            yield partial(outcome, framework.name, "run", partial(start_framework, host, facts, framework.name, folder))
+        if framework.build in ("CUDA", ""):
+            start = partial(start_framework, host, facts, framework.name, scratch.folder)
+            yield partial(outcome, framework.name, "run", start)
 
 
 def start_framework(host: Host, facts: Facts, name: str, folder: str) -> Child:
@@ -73,13 +76,14 @@ def start_framework(host: Host, facts: Facts, name: str, folder: str) -> Child:
     return host.start([facts.python.executable, "-B", "-c", script_source("try_framework"), name], modest | tidy)
 
 
-def build_and_run(host: Host, facts: Facts, program: str, flags: Sequence[str]) -> Trial:
-    name = os.path.basename(program)
-    with open(f"{program}.cu", "w") as source:
-        source.write(PROGRAM)
-    command = [facts.toolchain.command, *flags, f"{program}.cu", "-o", program]
-    built = outcome(name, "build", lambda: host.start(command, {"TMPDIR": os.path.dirname(program)}))
-    return outcome(name, "run", lambda: host.start([program])) if built.passed and facts.cuda.starts else built
+def build_and_run(host: Host, facts: Facts, scratch: Scratch, name: str, flags: Sequence[str]) -> Trial:
+    source = scratch.write(f"{name}.cu", PROGRAM)
+    program = os.path.join(scratch.folder, name)
+    command = [facts.toolchain.command, *flags, source, "-o", program]
+    built = outcome(name, "build", lambda: host.start(command, {"TMPDIR": scratch.folder}))
+    if not built.passed or not facts.cuda.starts:
+        return built
+    return outcome(name, "run", lambda: host.start([program]))
 
 
 def outcome(name: str, stage: Stage, start: Callable[[], Child]) -> Trial:
@@ -87,5 +91,11 @@ def outcome(name: str, stage: Stage, start: Callable[[], Child]) -> Trial:
         code, text = start().output()
     except Unanswered as failure:
         code, text = 1, str(failure)
-    text = text.strip()  # a compiler's first lines matter, and a traceback's last
-    return Trial(name, stage, code == 0, text if len(text) <= 4000 else f"{text[:2000]}\n...\n{text[-2000:]}")
+    return Trial(name, stage, code == 0, shortened(text.strip()))
+
+
+def shortened(output: str) -> str:
+    """A compiler's first lines matter, and a traceback's last."""
+    if len(output) <= 4000:
+        return output
+    return f"{output[:2000]}\n...\n{output[-2000:]}"

@@ -9,21 +9,8 @@ import sys
 
 LIBCUDA = {"win32": "nvcuda.dll", "darwin": "/usr/local/cuda/lib/libcuda.dylib"}.get(sys.platform, "libcuda.so.1")
 LIBNVML = "nvml.dll" if sys.platform == "win32" else "libnvidia-ml.so.1"
-ATTRIBUTES = (
-    75,
-    76,
-    *range(1, 11),
-    12,
-    16,
-    18,
-    20,
-    37,
-    38,
-    39,
-    81,
-    82,
-    97,
-)  # CUdevice_attribute; the capability comes first
+CAPABILITY = (75, 76)  # its major and minor number, as CUdevice_attribute
+ATTRIBUTES = (*CAPABILITY, *range(1, 11), 12, 16, 18, 20, 37, 38, 39, 81, 82, 97)
 
 
 def say(*fields: object) -> None:
@@ -43,6 +30,7 @@ def text(call: "ctypes._NamedFuncPointer", device: int) -> str:
 
 
 def ask_cuda() -> bool:
+    """Returns whether CUDA starts."""
     try:
         cuda = ctypes.CDLL(LIBCUDA)
     except OSError as error:
@@ -56,12 +44,14 @@ def ask_cuda() -> bool:
     say("level", number(cuda.cuDriverGetVersion))
     code = cuda.cuInit(0)
     say("code", code)
-    for index in range(0 if code else number(cuda.cuDeviceGetCount)):
+    if code:
+        return False
+    for index in range(number(cuda.cuDeviceGetCount)):
         device, memory = number(cuda.cuDeviceGet, index), ctypes.c_size_t()
         cuda.cuDeviceTotalMem_v2(ctypes.byref(memory), device)
         values = [f"{key}={number(cuda.cuDeviceGetAttribute, key, device)}" for key in ATTRIBUTES]
         say("gpu", text(cuda.cuDeviceGetName, device), text(cuda.cuDeviceGetPCIBusId, device), memory.value, *values)
-    return not code
+    return True
 
 
 def ask_nvml() -> None:
@@ -72,7 +62,9 @@ def ask_nvml() -> None:
         return
     code = nvml.nvmlInit_v2()
     say("nvml", code)
-    for index in range(0 if code else number(nvml.nvmlDeviceGetCount_v2)):
+    if code:
+        return
+    for index in range(number(nvml.nvmlDeviceGetCount_v2)):
         handle, name = ctypes.c_void_p(), ctypes.create_string_buffer(96)
         major, minor, mig, pending = (ctypes.c_int() for _ in range(4))
         if code := nvml.nvmlDeviceGetHandleByIndex_v2(index, ctypes.byref(handle)):

@@ -19,24 +19,47 @@ BUILT_IN_KEY = r"Canonical|Debian|Red Hat|Rocky|AlmaLinux|CentOS|Oracle|SUSE|Fed
 
 
 def with_files(host: Host, kernel: Kernel) -> Kernel:
-    running = os.uname().release
-    listings = {name: host.peek(f"/lib/modules/{name}/modules.dep") for name in sorted(host.names("/lib/modules"))}
-    files = {name: found[0] for name, text in listings.items() if (found := re.search(MODULE_FILE, text))}
-    files = {name: path for name, path in files.items() if host.exists(os.path.join("/lib/modules", name, path))}
-    trees = [os.path.basename(os.path.dirname(path)) for path in host.glob("/usr/src", "nvidia*/dkms.conf")]
-    trees = [tree for tree in trees if re.search(r"-\d{3}\.[\d.]+$", tree)]  # nvidia-fs and its like are no drivers
-    akmods = [os.path.basename(path) for path in host.glob("/usr/src/akmods", "nvidia*.latest")]
-    lockdown = host.peek("/sys/kernel/security/lockdown")
+    running = host.kernel_release
+    files = built_modules(host)
     return kernel._replace(
-        on_disk=module_file(host, os.path.join("/lib/modules", running, files[running])) if running in files else None,
+        on_disk=module_file(host, files[running]) if running in files else None,
         built_for=tuple(files),
-        sources=(*("/".join(tree.rsplit("-", 1)) for tree in trees), *akmods),
+        sources=module_sources(host),
         has_headers=host.exists(f"/lib/modules/{running}/build/Makefile"),
-        signatures_enforced=host.peek("/sys/module/module/parameters/sig_enforce").startswith("Y")
-        or ("[none]" not in lockdown if lockdown else host.peek(SECURE_BOOT).endswith("\1")),
+        signatures_enforced=signatures_enforced(host),
         blacklists=tuple(blacklists(host)),
         superseded=bool(files) and not host.exists(f"/lib/modules/{running}/modules.dep"),
     )
+
+
+def built_modules(host: Host) -> dict[str, str]:
+    """The module's file, for each kernel that has one."""
+    files = {}
+    for release in sorted(host.names("/lib/modules")):
+        listed = re.search(MODULE_FILE, host.peek(f"/lib/modules/{release}/modules.dep"))
+        if listed and host.exists(path := os.path.join("/lib/modules", release, listed[0])):
+            files[release] = path
+    return files
+
+
+def module_sources(host: Host) -> tuple[str, ...]:
+    """What DKMS can build the module from, as NAME/VERSION, and then what akmods can."""
+    sources = []
+    for path in host.glob("/usr/src", "nvidia*/dkms.conf"):
+        tree = os.path.basename(os.path.dirname(path))
+        if re.search(r"-\d{3}\.[\d.]+$", tree):  # nvidia-fs and its like are no drivers
+            name, _, number = tree.rpartition("-")
+            sources.append(f"{name}/{number}")
+    sources += [os.path.basename(path) for path in host.glob("/usr/src/akmods", "nvidia*.latest")]
+    return tuple(sources)
+
+
+def signatures_enforced(host: Host) -> bool:
+    if host.peek("/sys/module/module/parameters/sig_enforce").startswith("Y"):
+        return True
+    if lockdown := host.peek("/sys/kernel/security/lockdown"):
+        return "[none]" not in lockdown
+    return host.peek(SECURE_BOOT).endswith("\1")
 
 
 def module_file(host: Host, path: str) -> Module:
@@ -49,8 +72,10 @@ def module_file(host: Host, path: str) -> Module:
 
 def enrolled(host: Host, signer: str) -> bool:
     """A distribution's key is built into its kernel. Any other counts only once the firmware has it."""
-    if not signer or re.match(BUILT_IN_KEY, signer):
-        return bool(signer)
+    if not signer:
+        return False
+    if re.match(BUILT_IN_KEY, signer):
+        return True
     owners = host.peek(OWNER_KEYS) + host.ask("mokutil", "--list-enrolled")
     if signer in owners + host.peek("/proc/keys") + host.ask("mokutil", "--db"):
         return True

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 
 from cudadoctor.facts.driver import Card, Cuda, Hardware, Library, Loader
 from cudadoctor.facts.system import System
+from cudadoctor.facts.toolchain import Compiler
 from cudadoctor.host.machine import Host
 from cudadoctor.probes.system import assignments, common
 from cudadoctor.support.places import variables_file
@@ -42,7 +43,7 @@ def loader(host: Host) -> Loader:
     return Loader({os.path.basename(path): (Library(path, host.real(path)),) for path in paths})
 
 
-def compilers(host: Host) -> Iterator[tuple[str, str]]:
+def compilers(host: Host) -> Iterator[Compiler]:
     """The clang of each Xcode and each copy of the command line tools, with the folder that xcode-select takes."""
     kits = ["/Library/Developer/CommandLineTools", *host.glob("/Library/Developer", "CommandLineTools*")]
     for folder in ("/Applications", f"{host.home}/Applications"):
@@ -50,4 +51,6 @@ def compilers(host: Host) -> Iterator[tuple[str, str]]:
     for pattern in ("Command*/*/Developer/CommandLineTools", "Command*/Developer/CommandLineTools"):
         kits += host.glob(host.home, pattern)
     for kit in dict.fromkeys(kits):
-        yield from ((f"{kit}/{clang}", kit) for clang in CLANGS if host.exists(f"{kit}/{clang}"))
+        for clang in CLANGS:
+            if host.exists(path := f"{kit}/{clang}"):
+                yield Compiler(path, "apple-clang", kit=kit)

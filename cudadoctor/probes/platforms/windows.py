@@ -45,9 +45,11 @@ def toolkits(host: Host) -> list[str]:
 def compilers(host: Host) -> Iterator[Compiler]:
     """Every MSVC toolset. The folder 14.44.35207 holds the compiler 19.44."""
     vswhere = os.path.join(host.env.get("PROGRAMFILES(X86)", ""), "Microsoft Visual Studio", "Installer", "vswhere.exe")
-    if host.exists(vswhere):
-        query = ("-products", "*", "-requires", CXX_WORKLOAD, "-property", "installationPath", "-utf8")
-        for studio in host.run(vswhere, *query).text.splitlines():
-            for path in host.glob(studio.strip(), "VC/Tools/MSVC/14.*/bin/Hostx64/x64/cl.exe"):
-                toolset = version(path.rpartition("MSVC")[2])
-                yield Compiler(path, "msvc", (19, toolset[1]), kit=studio.strip())
+    if not host.exists(vswhere):
+        return
+    query = ("-products", "*", "-requires", CXX_WORKLOAD, "-property", "installationPath", "-utf8")
+    for line in host.run(vswhere, *query).text.splitlines():
+        studio = line.strip()
+        for path in host.glob(studio, "VC/Tools/MSVC/14.*/bin/Hostx64/x64/cl.exe"):
+            toolset = version(path.rpartition("MSVC")[2])
+            yield Compiler(path, "msvc", (19, toolset[1]), kit=studio)

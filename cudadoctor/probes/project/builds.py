@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from cudadoctor.compat.targets import NVCC_TARGET, from_setting
-from cudadoctor.facts.project import BuildFile, Cache
+from cudadoctor.facts.project import BuildFile, Cache, Program
 from cudadoctor.facts.system import Line
 from cudadoctor.host.machine import Host
-from cudadoctor.probes.project import FILE_LIMIT, program, some_names
+from cudadoctor.probes.project.files import FILE_LIMIT, program, some_names
 
 MOST_CACHES = 16
 OPENS = r"(?i)(?:if|ifn?eq|ifn?def|case|for|foreach|while|function|macro|define)\b|\w+ ?\(\) ?\{"
@@ -26,14 +27,18 @@ TARGET_LIST = (
 CHOOSES = r"(?i)CUDA_?ARCH|NVCC_ARCHS|-gencode|--generate-code|--gpu-arch|-arch[= ](?!x86|arm)"
 
 
-def caches(host: Host, folder: str) -> Iterator[Cache]:
+class Statement(NamedTuple):
+    number: int  # of its line
+    text: str  # without its comment
+    always_runs: bool
+
+
+def caches_in(host: Host, folder: str) -> Iterator[Cache]:
     """In the folder itself, in its children, and in the folders that CMake presets use."""
-    parents = (folder, os.path.join(folder, "build"), os.path.join(folder, "out", "build"))
-    builds = [
-        folder,
-        parents[1],
-        *(os.path.join(parent, name) for parent in parents for name in some_names(host, parent)),
-    ]
+    usual = os.path.join(folder, "build")
+    builds = [folder, usual]
+    for parent in (folder, usual, os.path.join(folder, "out", "build")):
+        builds += [os.path.join(parent, name) for name in some_names(host, parent)]
     paths = [path for build in dict.fromkeys(builds) if host.exists(path := os.path.join(build, "CMakeCache.txt"))]
     for path in paths[:MOST_CACHES]:
         if found := cache(host, path):
@@ -47,24 +52,28 @@ def cache(host: Host, path: str) -> Cache | None:
         found = re.search(rf"\n{name}:\w+=([^\r\n]+)", text)
         return Line(path, text.count("\n", 0, found.end()), found[0].strip()) if found else None
 
-    compiler, host_compiler = (
-        program(host, *line.text.split("=", 1)) if (line := entry(name)) else None
-        for name in ("CMAKE_CUDA_COMPILER", "CMAKE_CUDA_HOST_COMPILER")
-    )
+    def named_program(name: str) -> Program | None:
+        line = entry(name)
+        return program(host, *line.text.split("=", 1)) if line else None
+
+    compiler = named_program("CMAKE_CUDA_COMPILER")
+    if not compiler:
+        return None
     architectures = entry("CUTLASS_NVCC_ARCHS") or entry("CMAKE_CUDA_ARCHITECTURES")
-    return Cache(path, compiler, host_compiler, architectures) if compiler else None
+    return Cache(path, compiler, named_program("CMAKE_CUDA_HOST_COMPILER"), architectures)
 
 
-def statements(text: str) -> Iterator[tuple[int, str, bool]]:
-    """Each line without its comment, and whether it always takes effect."""
+def statements(text: str) -> Iterator[Statement]:
     depth = 0
     for number, whole in enumerate(text.split("\n"), 1):
         line = " ".join(whole[:2000].partition("#")[0].split())  # single spaces keep the patterns quick
         if not line:
             continue
-        depth += bool(re.match(OPENS, line))
-        yield number, line, not depth and "&&" not in line and "||" not in line
-        depth -= bool(depth and re.match(CLOSES, line))
+        if re.match(OPENS, line):
+            depth += 1
+        yield Statement(number, line, always_runs=not depth and "&&" not in line and "||" not in line)
+        if depth and re.match(CLOSES, line):
+            depth -= 1
 
 
 def target_settings(line: str) -> list[str]:
@@ -78,18 +87,33 @@ def target_settings(line: str) -> list[str]:
 
 def build_file(host: Host, path: str, text: str) -> BuildFile:
     """A file that chooses as it runs may well choose rightly, so only what it always does is kept."""
-    toolkits: list[Line] = []
-    targets: list[Line] = []
-    chooses, decides, reconsidered = False, False, set()
-    for number, line, always in statements(text):
-        for name, value in re.findall(TOOLKIT_SETTING, line):
-            toolkits.append(Line(path, number, f"{name}={value}"))
-            if not always or host.exists(value):
-                reconsidered.add(name)
-        if re.search(CHOOSES, line):
-            settings = target_settings(line)
-            fixed = always and settings and not any("$" in text or from_setting(text).open for text in settings)
-            chooses, decides = True, decides or not fixed
-            targets += [Line(path, number, text) for text in settings]
-    dead = [line for line in toolkits if line.text.partition("=")[0] not in reconsidered]
-    return BuildFile(path, tuple(dead[:8]), () if decides else tuple(targets[:64]), chooses)
+    lines = list(statements(text))
+    choosing = [line for line in lines if re.search(CHOOSES, line.text)]
+    dead = dead_toolkits(host, path, lines)
+    targets = fixed_targets(path, choosing)
+    return BuildFile(path, tuple(dead[:8]), tuple(targets[:64]), chooses_targets=bool(choosing))
+
+
+def dead_toolkits(host: Host, path: str, lines: list[Statement]) -> list[Line]:
+    """The settings of each variable that is only ever given a toolkit which is not there."""
+    settings = []
+    may_be_right = set()
+    for line in lines:
+        for name, value in re.findall(TOOLKIT_SETTING, line.text):
+            settings.append(Line(path, line.number, f"{name}={value}"))
+            if not line.always_runs or host.exists(value):
+                may_be_right.add(name)
+    return [setting for setting in settings if setting.text.partition("=")[0] not in may_be_right]
+
+
+def fixed_targets(path: str, choosing: list[Statement]) -> list[Line]:
+    """Nothing, if any one of the statements depends on the machine."""
+    targets = []
+    for line in choosing:
+        settings = target_settings(line.text)
+        if not line.always_runs or not settings:
+            return []
+        if any("$" in setting or from_setting(setting).open for setting in settings):
+            return []
+        targets += [Line(path, line.number, setting) for setting in settings]
+    return targets

@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
-from cudadoctor.facts.project import Cutlass, CutlassOrigin, Submodule
+from cudadoctor.facts.project import Cutlass, CutlassOrigin, Project, Submodule
 from cudadoctor.host.machine import Host
 from cudadoctor.support.places import data_folder
+from cudadoctor.support.versions import Version
 
 HEADER = "include/cutlass/cutlass.h"
 INCLUDES = ("include", "tools/util/include", "examples/common")
@@ -28,50 +30,75 @@ VENDORED = (
 IN_WHEEL = "cutlass_library/source"
 
 
+SitePackages = Callable[[], Sequence[str]]  # it waits for the Python probe, so it is called only when it has to be
+
+
+class Place(NamedTuple):
+    root: str
+    origin: CutlassOrigin
+
+
+def with_cutlass(host: Host, project: Project, repository: str, site_packages: SitePackages) -> Project:
+    pinned = ""
+    if module := submodule(host, repository):
+        pinned = os.path.join(repository, module.path)
+        if host.exists(pinned) and not host.exists(os.path.join(pinned, HEADER)):
+            return project._replace(unfetched=module)
+    for root, origin in places(host, repository, pinned, site_packages):
+        if os.path.isabs(root) and host.exists(os.path.join(root, HEADER)):
+            return project._replace(cutlass=inspect(host, os.path.normpath(root), origin))
+    return project
+
+
 def submodule(host: Host, repository: str) -> Submodule | None:
     """By its address, whatever its folder is called."""
-    for section in re.split(r"^[ \t]*\[", host.peek(os.path.join(repository, ".gitmodules"), 1 << 18), flags=re.M):
-        fields = {
-            key.lower(): value.strip(' \t\r"') for key, value in re.findall(r"^[ \t]*(\w+)[ \t]*=(.*)", section, re.M)
-        }
-        if fields.get("path") and fields.get("url", "").lower().rstrip("/").endswith(("/cutlass", "/cutlass.git")):
+    text = host.peek(os.path.join(repository, ".gitmodules"), 1 << 18)
+    if not text:
+        return None
+    for section in re.split(r"^[ \t]*\[", text, flags=re.M):
+        lines = re.findall(r"^[ \t]*(\w+)[ \t]*=(.*)", section, re.M)
+        fields = {key.lower(): value.strip(' \t\r"') for key, value in lines}
+        url = fields.get("url", "").lower().rstrip("/")
+        if fields.get("path") and url.endswith(("/cutlass", "/cutlass.git")):
             return Submodule(repository, fields["path"], host.exists(os.path.join(repository, ".git")))
     return None
 
 
-def places(
-    host: Host, folders: Sequence[str], pinned: str, site_packages: Callable[[], Sequence[str]]
-) -> Iterator[tuple[str, CutlassOrigin]]:
-    yield pinned, "project"
-    yield from ((host.env.get(name, ""), "clone") for name in VARIABLES)
-    for folder in folders:
-        origin: CutlassOrigin = "clone" if folder == host.home else "project"
-        yield folder, origin
-        yield from ((os.path.join(folder, parent, "cutlass"), origin) for parent in VENDORED)
-        yield os.path.join(folder, "build/_deps/cutlass-src"), "project"
-        yield os.path.join(os.path.dirname(folder), "cutlass"), "clone"
-    yield from ((os.path.join(folder, IN_WHEEL), "pip") for folder in site_packages())
-    yield os.path.join(data_folder(host.home, host.env), "cutlass", IN_WHEEL), "pip"
-    yield os.path.join(host.home, "cutlass"), "clone"
-    yield from ((os.path.dirname(folder.rstrip("/")), "system") for folder in host.folders("CPATH"))
-    yield from ((prefix, "system") for prefix in (host.env.get("CONDA_PREFIX", ""), "/usr/local", "/usr"))
+def places(host: Host, repository: str, pinned: str, site_packages: SitePackages) -> Iterator[Place]:
+    yield Place(pinned, "project")
+    for name in VARIABLES:
+        yield Place(host.env.get(name, ""), "clone")
+    for folder in dict.fromkeys([host.cwd, repository]):
+        yield from places_near(host, folder)
+    for folder in site_packages():
+        yield Place(os.path.join(folder, IN_WHEEL), "pip")
+    yield Place(os.path.join(data_folder(host.home, host.env), "cutlass", IN_WHEEL), "pip")
+    yield Place(os.path.join(host.home, "cutlass"), "clone")
+    for folder in host.folders("CPATH"):
+        yield Place(os.path.dirname(folder.rstrip("/")), "system")
+    for prefix in (host.env.get("CONDA_PREFIX", ""), "/usr/local", "/usr"):
+        yield Place(prefix, "system")
 
 
-def find(host: Host, folders: Sequence[str], pinned: str, site_packages: Callable[[], Sequence[str]]) -> Cutlass | None:
-    for root, origin in places(host, folders, pinned, site_packages):
-        if os.path.isabs(root) and host.exists(os.path.join(root, HEADER)):
-            return inspect(host, os.path.normpath(root), origin)
-    return None
+def places_near(host: Host, folder: str) -> Iterator[Place]:
+    origin: CutlassOrigin = "clone" if folder == host.home else "project"
+    yield Place(folder, origin)
+    for parent in VENDORED:
+        yield Place(os.path.join(folder, parent, "cutlass"), origin)
+    yield Place(os.path.join(folder, "build/_deps/cutlass-src"), "project")
+    yield Place(os.path.join(os.path.dirname(folder), "cutlass"), "clone")
 
 
 def inspect(host: Host, root: str, origin: CutlassOrigin) -> Cutlass:
+    includes = (os.path.normpath(os.path.join(root, folder)) for folder in INCLUDES)
+    return Cutlass(root, release(host, root), origin, tuple(filter(host.exists, includes)))
+
+
+def release(host: Host, root: str) -> Version:
     """Older releases state their version only in CMakeLists.txt."""
     header = host.peek(os.path.join(root, "include/cutlass/version.h"), 1 << 14)
-    numbers = re.findall(r"#define CUTLASS_(?:MAJOR|MINOR|PATCH) +([0-9]{1,4})", header)
-    if not numbers:
-        stated = re.search(
-            r"project\(CUTLASS VERSION (\d+)\.(\d+)\.(\d+)", host.peek(f"{root}/CMakeLists.txt", 1 << 16)
-        )
-        numbers = list(stated.groups()) if stated else []
-    includes = (os.path.normpath(os.path.join(root, folder)) for folder in INCLUDES)
-    return Cutlass(root, tuple(map(int, numbers)), origin, tuple(filter(host.exists, includes)))
+    if numbers := re.findall(r"#define CUTLASS_(?:MAJOR|MINOR|PATCH) +([0-9]{1,4})", header):
+        return tuple(map(int, numbers))
+    build_file = host.peek(f"{root}/CMakeLists.txt", 1 << 16)
+    stated = re.search(r"project\(CUTLASS VERSION (\d+)\.(\d+)\.(\d+)", build_file)
+    return tuple(map(int, stated.groups())) if stated else ()

@@ -10,7 +10,7 @@ from cudadoctor.facts.driver import Library, Loader
 from cudadoctor.facts.python import Framework, Loaded, Package, Python
 from cudadoctor.facts.toolchain import DEFAULT_LINK
 from cudadoctor.host.machine import Host
-from cudadoctor.probes.loader import SYSTEM_FOLDERS
+from cudadoctor.probes.loader import system_folders
 from cudadoctor.probes.python.elf import Elf, read_elf, section
 from cudadoctor.probes.python.packages import requirement
 from cudadoctor.support.versions import Version, version
@@ -63,7 +63,7 @@ class Process:
             or next((copy for copy in copies if copy.entry), None)
             or self.among(soname, runpath)
             or next(iter(copies), None)
-            or self.among(soname, (*SYSTEM_FOLDERS, *self.wheels, *self.inherited, *self.elsewhere))
+            or self.among(soname, (*system_folders(self.host), *self.wheels, *self.inherited, *self.elsewhere))
         )
 
     def load(self, first: Elf, opens: Sequence[str] = ()) -> None:

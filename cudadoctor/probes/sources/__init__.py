@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from cudadoctor.errors import Unanswered
 from cudadoctor.facts.system import AptSource, CdiSpec, Line, Sources
 from cudadoctor.host.machine import Host
-from cudadoctor.probes.sources.components import components
+from cudadoctor.probes.sources.components import debian_components
 
 NVIDIA_URL = r"https?://(?:developer\.download\.nvidia\.(?:com|cn)|nvidia\.github\.io)/\S+"
 RETIRED_KEY = bytes.fromhex("F60F4B3D7FA2AF80")
@@ -18,14 +18,15 @@ SIGNED_WITH_IT = r"/cuda/repos/(ubuntu(1[68]|2[024])04|debian12|wsl-ubuntu)/"
 
 
 def probe(host: Host) -> Sources:
-    files = ["/etc/apt/sources.list", *host.glob("/etc/apt/sources.list.d", "*.list")]
-    apt = [source for path in files for source in one_line_sources(path, host.peek(path))]
+    apt = [source._replace(has_key=has_key(host, source)) for source in apt_sources(host)]
+    return Sources(tuple(apt), tuple(cdi_specs(host)), tuple(debian_components(host)))
+
+
+def apt_sources(host: Host) -> Iterator[AptSource]:
+    for path in ("/etc/apt/sources.list", *host.glob("/etc/apt/sources.list.d", "*.list")):
+        yield from one_line_sources(path, host.peek(path))
     for path in host.glob("/etc/apt/sources.list.d", "*.sources"):
-        apt += stanza_sources(path, host.peek(path))
-    specs = [path for folder in ("/etc/cdi", "/var/run/cdi") for path in host.glob(folder, "*")]
-    cdi = [cdi_spec(host, path, text) for path in specs if "nvidia.com/gpu" in (text := host.peek(path))]
-    apt = [source._replace(has_key=has_key(host, source)) for source in apt]
-    return Sources(tuple(apt), tuple(cdi), tuple(components(host)))
+        yield from stanza_sources(path, host.peek(path))
 
 
 def one_line_sources(path: str, text: str) -> Iterator[AptSource]:
@@ -44,9 +45,15 @@ def stanza_sources(path: str, text: str) -> Iterator[AptSource]:
         values = {name: field.text.partition(":")[2].strip() for name, field in fields.items()}
         if values.get("enabled", "").lower() != "no":
             for url in re.findall(NVIDIA_URL, values.get("uris", "")):
-                keyring = values["signed-by"] or "(inline key)" if "signed-by" in values else ""
-                yield AptSource(fields["uris"], url.rstrip("/"), keyring)
+                yield AptSource(fields["uris"], url.rstrip("/"), stanza_keyring(values))
         fields = {}
+
+
+def stanza_keyring(values: dict[str, str]) -> str:
+    """A key that is written into the stanza starts on the next line."""
+    if "signed-by" not in values:
+        return ""
+    return values["signed-by"] or "(inline key)"
 
 
 def has_key(host: Host, source: AptSource) -> bool:
@@ -67,10 +74,15 @@ def has_key(host: Host, source: AptSource) -> bool:
 
 
 def dearmoured(keyring: bytes) -> bytes:
-    blocks = re.findall(rb"\n\r?\n([A-Za-z0-9+/\r\n]+)", keyring) if b"-----BEGIN PGP" in keyring else []
+    if b"-----BEGIN PGP" not in keyring:
+        return keyring
+    blocks = re.findall(rb"\n\r?\n([A-Za-z0-9+/\r\n]+)", keyring)
     return keyring + b"".join(binascii.a2b_base64(block + b"==") for block in blocks)
 
 
-def cdi_spec(host: Host, path: str, text: str) -> CdiSpec:
-    named = re.findall(r'hostPath"?:\s*"?(/(?!dev/)[^\s",]+)', text)
-    return CdiSpec(path, tuple(file for file in dict.fromkeys(named) if not host.exists(file)))
+def cdi_specs(host: Host) -> Iterator[CdiSpec]:
+    for path in (*host.glob("/etc/cdi", "*"), *host.glob("/var/run/cdi", "*")):
+        text = host.peek(path)
+        if "nvidia.com/gpu" in text:
+            named = re.findall(r'hostPath"?:\s*"?(/(?!dev/)[^\s",]+)', text)
+            yield CdiSpec(path, tuple(file for file in dict.fromkeys(named) if not host.exists(file)))

@@ -11,7 +11,7 @@ from cudadoctor.host.machine import Host
 ARCHIVE = r"\S*(?:/debian(?:-security)?/?|/debian[\w-]*\.list)(?!\S)"
 
 
-def components(host: Host) -> Iterator[Line]:
+def debian_components(host: Host) -> Iterator[Line]:
     if not host.exists("/usr/share/keyrings/debian-archive-keyring.gpg"):
         return
     for path in ("/etc/apt/sources.list", *host.glob("/etc/apt/sources.list.d", "*")):

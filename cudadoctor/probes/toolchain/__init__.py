@@ -7,6 +7,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 from cudadoctor.errors import Unanswered
 from cudadoctor.facts.toolchain import DEFAULT_LINK, Toolchain, Toolkit
@@ -17,37 +18,38 @@ from cudadoctor.probes.toolchain.toolkit import inspect
 from cudadoctor.support.places import data_folder
 
 HOME_VARIABLES = ("CUDA_HOME", "CUDA_PATH")
+CACHES = ("ccache", "sccache")  # they stand in for nvcc under its name, and pass on to the next one
 WHEELS = "lib/python3*/site-packages/nvidia/cu1*/bin/nvcc"
 
 
+class Call(NamedTuple):
+    """The nvcc that a command ends up running, and the flags that wrapper scripts add on the way."""
+
+    nvcc: str = ""
+    flags: tuple[str, ...] = ()
+
+
 def probe(host: Host) -> Toolchain:
-    # ccache and its like stand in for nvcc under its name, and pass on to the next one
-    commands = [
-        path for path in host.which_all("nvcc") if os.path.basename(host.real(path)) not in ("ccache", "sccache")
-    ]
-    folder = (
-        "" if commands else host.find("nvcc.profile", [at for at, names in host.programs.items() if "nvcc" in names])
-    )
-    if folder and host.exists(f"{folder}/nvcc"):
-        raise Unanswered(f"{folder}/nvcc may not be run: see to its mode, or to a noexec mount")
-    called, wrapper_flags = unwrap(host, commands[0]) if commands else ("", [])
-    command, nvcc = next(iter(commands), ""), called and host.real(called)
+    commands = nvcc_commands(host)
+    command, call, nvcc = "", Call(), ""
+    if commands:
+        command = commands[0]
+        call = unwrap(host, command)
+        nvcc = host.real(call.nvcc)
     sources = {
         "NVCC_PREPEND_FLAGS": added_flags(host.env.get("NVCC_PREPEND_FLAGS", "")),
-        command: wrapper_flags,
+        command: list(call.flags),
         "NVCC_APPEND_FLAGS": added_flags(host.env.get("NVCC_APPEND_FLAGS", "")),
     }
     flags = [flag for given in sources.values() for flag in given]
 
-    def behind(path: str) -> str:
-        return host.real(unwrap(host, path)[0]) if os.path.isabs(path) and host.exists(path) else ""
-
-    on_path = [nvcc, *map(behind, commands[1:])]
-    tail = os.path.join("bin", f"nvcc{dialect(host.platform).exe}")
-    homes = {name: behind(os.path.join(host.env[name], tail)) for name in HOME_VARIABLES if host.env.get(name)}
-    homes[DEFAULT_LINK] = behind(f"{DEFAULT_LINK}/bin/nvcc")
-    toolkits: dict[str, Toolkit] = {nvcc: inspect(host, nvcc, flags)._replace(on_path=True)} if nvcc else {}
-    for path in dict.fromkeys([*on_path, *homes.values(), *map(behind, elsewhere(host))]):
+    on_path = [nvcc, *(nvcc_behind(host, path) for path in commands[1:])]
+    homes = nvcc_of_homes(host)
+    toolkits: dict[str, Toolkit] = {}  # by the real path of nvcc
+    if nvcc:
+        toolkits[nvcc] = inspect(host, nvcc, flags)._replace(on_path=True)
+    installed = [nvcc_behind(host, path) for path in elsewhere(host)]
+    for path in dict.fromkeys([*on_path, *homes.values(), *installed]):
         if path and path not in toolkits:
             with suppress(Unanswered):  # a broken toolkit that nothing uses harms nobody
                 toolkits[path] = inspect(host, path)._replace(on_path=path in on_path)
@@ -56,7 +58,7 @@ def probe(host: Host) -> Toolchain:
         toolkits=tuple(toolkits.values()),
         active=toolkits.get(nvcc),
         command=command,
-        detached=called != nvcc and not host.exists(f"{os.path.dirname(called)}/nvcc.profile"),
+        detached=call.nvcc != nvcc and not host.exists(f"{os.path.dirname(call.nvcc)}/nvcc.profile"),
         flags=tuple(flags),
         homes={name: toolkits[path].root if path in toolkits else "" for name, path in homes.items()},
         default_exists=host.exists(DEFAULT_LINK),
@@ -66,14 +68,47 @@ def probe(host: Host) -> Toolchain:
     return with_compilers(host, found, sources)
 
 
+def nvcc_commands(host: Host) -> list[str]:
+    """Each nvcc on PATH, in order."""
+    commands = [path for path in host.which_all("nvcc") if os.path.basename(host.real(path)) not in CACHES]
+    if commands:
+        return commands
+    folder = host.find("nvcc.profile", folders_with_nvcc(host))
+    if folder and host.exists(f"{folder}/nvcc"):
+        raise Unanswered(f"{folder}/nvcc may not be run: see to its mode, or to a noexec mount")
+    return []
+
+
+def folders_with_nvcc(host: Host) -> list[str]:
+    return [folder for folder, names in host.programs.items() if "nvcc" in names]
+
+
+def nvcc_behind(host: Host, path: str) -> str:
+    """The real path of the nvcc that a path leads to, or nothing."""
+    if not os.path.isabs(path) or not host.exists(path):
+        return ""
+    return host.real(unwrap(host, path).nvcc)
+
+
+def nvcc_of_homes(host: Host) -> dict[str, str]:
+    """The nvcc, if any, that each variable and the default link lead to."""
+    homes = {}
+    for name in HOME_VARIABLES:
+        if home := host.env.get(name):
+            homes[name] = nvcc_behind(host, os.path.join(home, "bin", f"nvcc{dialect(host.platform).exe}"))
+    homes[DEFAULT_LINK] = nvcc_behind(host, f"{DEFAULT_LINK}/bin/nvcc")
+    return homes
+
+
 def added_flags(text: str) -> list[str]:
     """nvcc splits its variables at spaces outside double quotes, and takes the quotes for part of a compiler's name."""
-    flags = re.findall(r'(?:"[^"]*"|\S)+', text)
+    written = re.findall(r'(?:"[^"]*"|\S)+', text)
     choosing = ("-ccbin", "--compiler-bindir")
-    return [
-        flag if before in choosing or flag.startswith(choosing) else flag.replace('"', "")
-        for before, flag in zip(["", *flags], flags)
-    ]
+    flags = []
+    for before, flag in zip(["", *written], written):
+        names_compiler = before in choosing or flag.startswith(choosing)
+        flags.append(flag if names_compiler else flag.replace('"', ""))
+    return flags
 
 
 def words(text: str) -> list[str]:
@@ -83,21 +118,31 @@ def words(text: str) -> list[str]:
         return text.split()
 
 
-def unwrap(host: Host, path: str, depth: int = 4) -> tuple[str, list[str]]:
-    """The nvcc that a command ends up running, and the flags that wrapper scripts add on the way."""
+def unwrap(host: Host, path: str, depth: int = 4) -> Call:
     if host.exists(f"{os.path.dirname(host.real(path))}/nvcc.profile") or not depth:
-        return path, []
-    script = host.peek(path, 1 << 14)
-    for line in reversed(script.split("\n") if script.startswith("#!") else []):
-        parts = [part for part in words(line) if "$" not in part]
-        inner = next((part for part in parts if part.startswith("/") and "nvcc" in os.path.basename(part)), "")
-        if inner and not line.lstrip().startswith("#") and host.may(inner, os.X_OK):
-            nvcc, flags = unwrap(host, inner, depth - 1)
-            return nvcc, flags + parts[parts.index(inner) + 1 :]
+        return Call(path)
+    if outer := call_in_script(host, path):
+        inner = unwrap(host, outer.nvcc, depth - 1)
+        return Call(inner.nvcc, inner.flags + outer.flags)
     with suppress(Unanswered):  # a shim, or the HPC SDK's dispatcher, decides as it runs
         if here := re.search(r"^#\$ _HERE_=(/.*)", host.run(path, "--dryrun", "x.o").text, re.M):
-            return f"{here[1]}/nvcc", []
-    return path, []
+            return Call(f"{here[1]}/nvcc")
+    return Call(path)
+
+
+def call_in_script(host: Host, path: str) -> Call | None:
+    """The last line that runs an nvcc by its full path."""
+    script = host.peek(path, 1 << 14)
+    if not script.startswith("#!"):
+        return None
+    for line in reversed(script.split("\n")):
+        if line.lstrip().startswith("#"):
+            continue
+        parts = [part for part in words(line) if "$" not in part]
+        nvcc = next((part for part in parts if part.startswith("/") and "nvcc" in os.path.basename(part)), "")
+        if nvcc and host.may(nvcc, os.X_OK):
+            return Call(nvcc, tuple(parts[parts.index(nvcc) + 1 :]))
+    return None
 
 
 def elsewhere(host: Host) -> Iterator[str]:
@@ -116,13 +161,14 @@ def elsewhere(host: Host) -> Iterator[str]:
     yield from host.glob(data_folder(host.home, host.env), "cuda*/bin/nvcc")
     yield from host.glob(data_folder(host.home, host.env), "cuda*/nvidia/cu1*/bin/nvcc")
     for name in ("CUDA_ROOT", "CUDA_DIR", "EBROOTCUDA", "CONDA_PREFIX"):
-        yield f"{host.env[name]}/bin/nvcc" if name in host.env else ""
+        if name in host.env:
+            yield f"{host.env[name]}/bin/nvcc"
     for prefix in filter(None, (host.env.get("VIRTUAL_ENV"), host.env.get("CONDA_PREFIX"), f"{host.home}/.local")):
         yield from host.glob(prefix, WHEELS)
 
 
 def dangling(host: Host) -> dict[str, str]:
-    links = [DEFAULT_LINK, *(f"{folder}/nvcc" for folder, names in host.programs.items() if "nvcc" in names)]
+    links = [DEFAULT_LINK, *(f"{folder}/nvcc" for folder in folders_with_nvcc(host))]
     return {link: host.link(link) for link in links if host.link(link) and not host.exists(link)}
 
 

@@ -6,13 +6,12 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from cudadoctor.compat.compilers import compiles_with
 from cudadoctor.errors import Unanswered
-from cudadoctor.facts.toolchain import DEBIAN_REFUSAL, Compiler, Toolchain
+from cudadoctor.facts.toolchain import DEBIAN_REFUSAL, Compiler, Toolchain, Toolkit
 from cudadoctor.host.machine import Host
-from cudadoctor.probes.kernel.packages import gcc_versions_offered
-from cudadoctor.probes.loader import TRIPLE
 from cudadoctor.probes.toolchain.dialects import dialect
 from cudadoctor.probes.toolchain.toolkit import CLASHING_MATH, SYSTEM_HEADERS, option_values
 from cudadoctor.support.places import data_folder
@@ -25,48 +24,81 @@ class Refused(Unanswered):
     """The program ran, and said that it has no compiler to offer."""
 
 
+class Choice(NamedTuple):
+    """What nvcc is told to use as its host compiler."""
+
+    compiler: str = ""  # a program or a folder
+    source: str = ""  # the variable or script that says so
+
+
 def with_compilers(host: Host, found: Toolchain, flag_sources: dict[str, list[str]]) -> Toolchain:
-    toolkit = found.active or (found.toolkits[0] if len(found.toolkits) == 1 else None)
-    choices = [(host.env.get("NVCC_CCBIN", ""), "NVCC_CCBIN")] if not toolkit or toolkit.release >= (12, 6) else []
-    for source, flags in flag_sources.items():
-        choices += [(value, source) for value in option_values(flags, "-ccbin", "--compiler-bindir")]
-    choice, chosen_by = next((pair for pair in reversed(choices) if pair[0]), ("", ""))
-
-    def locate(name: str) -> str:
-        return (
-            name * host.exists(name)
-            if os.path.dirname(name)
-            else host.which(name, first=toolkit.tools if toolkit else ())
-        )
-
-    # nvcc compiles with gcc and links with g++, unless it is given one program for both
-    by_folder = not choice or host.exists(f"{choice}/.")
-    names = dialect(host.platform)
-    wanted, linker = (os.path.join(choice, name) if by_folder else choice for name in (names.compiler, names.linker))
-    found = found._replace(wanted=wanted, chosen_by=chosen_by, links=bool(locate(linker)))
-    try:
-        found = found._replace(compiler=inspect(host, path, found.flags) if (path := locate(wanted)) else None)
-    except Refused as refusal:
-        found = found._replace(refusal=str(refusal))
-    if path := locate(host.env["CUDAHOSTCXX"]) if host.env.get("CUDAHOSTCXX") else "":
-        with suppress(Unanswered):
-            found = found._replace(for_cmake=found.compiler if path == locate(wanted) else inspect(host, path))
+    toolkit = found.active
+    if not toolkit and len(found.toolkits) == 1:
+        toolkit = found.toolkits[0]
+    found = with_chosen(host, found, toolkit, last_choice(host, toolkit, flag_sources))
+    found = found._replace(for_cmake=for_cmake(host, found, toolkit))
     if toolkit and found.links and found.compiler and compiles_with(toolkit, found.compiler):
         return found
-    others = tuple(installed(host))
-    settled = not toolkit or any(compiles_with(toolkit, other) for other in others)
-    return found._replace(others=others, offered=() if settled else gcc_versions_offered(host))
+    found = found._replace(others=tuple(installed(host)))
+    if not toolkit or any(compiles_with(toolkit, other) for other in found.others):
+        return found
+    return found._replace(offered=gcc_versions_offered(host))
+
+
+def last_choice(host: Host, toolkit: Toolkit | None, flag_sources: dict[str, list[str]]) -> Choice:
+    choices = []
+    if not toolkit or toolkit.release >= (12, 6):  # an older nvcc does not read the variable
+        choices.append(Choice(host.env.get("NVCC_CCBIN", ""), "NVCC_CCBIN"))
+    for source, flags in flag_sources.items():
+        choices += [Choice(value, source) for value in option_values(flags, "-ccbin", "--compiler-bindir")]
+    return next((choice for choice in reversed(choices) if choice.compiler), Choice())
+
+
+def with_chosen(host: Host, found: Toolchain, toolkit: Toolkit | None, choice: Choice) -> Toolchain:
+    """nvcc compiles with gcc and links with g++, unless it is given one program for both."""
+    wanted = linker = choice.compiler
+    if not choice.compiler or host.is_folder(choice.compiler):
+        names = dialect(host.platform)
+        wanted = os.path.join(choice.compiler, names.compiler)
+        linker = os.path.join(choice.compiler, names.linker)
+    found = found._replace(wanted=wanted, chosen_by=choice.source, links=bool(locate(host, toolkit, linker)))
+    path = locate(host, toolkit, wanted)
+    if not path:
+        return found
+    try:
+        return found._replace(compiler=inspect(host, path, found.flags))
+    except Refused as refusal:
+        return found._replace(refusal=str(refusal))
+
+
+def for_cmake(host: Host, found: Toolchain, toolkit: Toolkit | None) -> Compiler | None:
+    name = host.env.get("CUDAHOSTCXX")
+    path = locate(host, toolkit, name) if name else ""
+    if not path:
+        return None
+    if path == locate(host, toolkit, found.wanted):
+        return found.compiler
+    try:
+        return inspect(host, path)
+    except Unanswered:
+        return None
+
+
+def locate(host: Host, toolkit: Toolkit | None, name: str) -> str:
+    """The program that nvcc finds by a name or a path, or nothing."""
+    if os.path.dirname(name):
+        return name if host.exists(name) else ""
+    return host.which(name, first=toolkit.tools if toolkit else ())
 
 
 def inspect(host: Host, path: str, flags: Sequence[str] = ()) -> Compiler:
-    if host.platform == "win32":  # it prints its banner in the user's language, so only the number is read
-        banner = re.search(r"\b1\d\.\d\d\.\d{5}", text := host.run(path).text)
-        if not banner:
-            raise Unanswered(f"{path} gave no version: {text.strip()[:200]!r}")
-        return Compiler(path, "msvc", version(banner[0]))
+    if host.platform == "win32":
+        return inspect_msvc(host, path)
     sysroot = re.findall(r"--sysroot=[^\s,]+", " ".join(flags))[-1:]
-    asked = [host.start([path, *sysroot, option]) for option in ("-v", "-print-prog-name=cc1plus", "-print-sysroot")]
-    code, text = asked[0].output()
+    asked_version = host.start([path, *sysroot, "-v"])
+    asked_cxx = host.start([path, *sysroot, "-print-prog-name=cc1plus"])
+    asked_root = host.start([path, *sysroot, "-print-sysroot"])
+    code, text = asked_version.output()
     if DEBIAN_REFUSAL in text or (code and re.search("xcrun: error|xcode-select: ", text)):
         raise Refused(text.strip().partition("\n")[0])
     if apple := re.search(r"Apple (?:LLVM|clang) version ([\d.]+)", text):  # /usr/bin/gcc is this too
@@ -77,25 +109,39 @@ def inspect(host: Host, path: str, flags: Sequence[str] = ()) -> Compiler:
     if not banner:
         return Compiler(path, "")
     number = version(banner[2])
-    if banner[1] == "gcc":
-        cxx, libstdcxx = os.path.isabs(asked[1].output().text), number
-        root = asked[2].output().text.strip().rstrip("/")
-        folders = [root + folder for folder in (*SYSTEM_HEADERS, f"/usr/include/{TRIPLE}")]
-    else:
-        listing = host.run(path, *sysroot, "-E", "-v", "-x", "c++", os.devnull).text
-        folders = re.findall(r"^ (/.*)", listing.partition("<...> search starts here")[2], re.M)
-        selected = re.search(r"Selected GCC installation: .*/([\d.]+)$", listing, re.M)
-        cxx, libstdcxx = not folders or bool(host.find("cmath", folders)), version(selected[1]) if selected else ()
-    math = host.peek(os.path.join(host.find("bits/mathcalls.h", folders) or "/", "bits/mathcalls.h"))
-    declared = tuple(name for name in CLASHING_MATH if f"({name}," in math)
-    return Compiler(
-        path,
-        "gcc" if banner[1] == "gcc" else "clang",
-        number,
-        cxx,
-        libstdcxx,
-        declared,
-        tuple(map(os.path.normpath, folders)),
+    if banner[1] == "clang":
+        return inspect_clang(host, Compiler(path, "clang", number), sysroot)
+    gcc = Compiler(path, "gcc", number, cxx=os.path.isabs(asked_cxx.output().text), libstdcxx=number)
+    root = asked_root.output().text.strip().rstrip("/")
+    return with_headers(host, gcc, [root + folder for folder in (*SYSTEM_HEADERS, f"/usr/include/{host.triple}")])
+
+
+def inspect_msvc(host: Host, path: str) -> Compiler:
+    """It prints its banner in the user's language, so only the number is read."""
+    text = host.run(path).text
+    banner = re.search(r"\b1\d\.\d\d\.\d{5}", text)
+    if not banner:
+        raise Unanswered(f"{path} gave no version: {text.strip()[:200]!r}")
+    return Compiler(path, "msvc", version(banner[0]))
+
+
+def inspect_clang(host: Host, clang: Compiler, sysroot: Sequence[str]) -> Compiler:
+    """It borrows the C++ library of the newest gcc, which may have none."""
+    listing = host.run(clang.path, *sysroot, "-E", "-v", "-x", "c++", os.devnull).text
+    folders = re.findall(r"^ (/.*)", listing.partition("<...> search starts here")[2], re.M)
+    if folders and not host.find("cmath", folders):
+        clang = clang._replace(cxx=False)
+    if selected := re.search(r"Selected GCC installation: .*/([\d.]+)$", listing, re.M):
+        clang = clang._replace(libstdcxx=version(selected[1]))
+    return with_headers(host, clang, folders)
+
+
+def with_headers(host: Host, compiler: Compiler, folders: Sequence[str]) -> Compiler:
+    folder = host.find("bits/mathcalls.h", folders)
+    math = host.peek(os.path.join(folder, "bits/mathcalls.h")) if folder else ""
+    return compiler._replace(
+        glibc_math=tuple(name for name in CLASHING_MATH if f"({name}," in math),
+        system_folders=tuple(map(os.path.normpath, folders)),
     )
 
 
@@ -107,9 +153,9 @@ def installed(host: Host) -> Iterator[Compiler]:
     elif host.platform == "darwin":
         from cudadoctor.probes.platforms import macos
 
-        for path, kit in macos.compilers(host):
+        for clang in macos.compilers(host):
             with suppress(Unanswered):
-                yield inspect(host, path)._replace(kit=kit)
+                yield inspect(host, clang.path)._replace(kit=clang.kit)
     else:
         yield from installed_on_linux(host)
 
@@ -126,3 +172,10 @@ def installed_on_linux(host: Host) -> Iterator[Compiler]:
     for path in unique.values():
         with suppress(Unanswered):
             yield inspect(host, path)
+
+
+def gcc_versions_offered(host: Host) -> tuple[int, ...]:
+    """From apt's lists as they are on disk. The options keep apt from writing its cache."""
+    options = ("-oDir::Cache::pkgcache=", "-oDir::Cache::srcpkgcache=")
+    names = host.ask("apt-cache", *options, "pkgnames", "g++-")
+    return tuple(sorted({int(major) for major in re.findall(r"^g\+\+-(\d+)$", names, re.M)}))

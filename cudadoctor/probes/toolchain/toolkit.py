@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from cudadoctor.errors import Unanswered
 from cudadoctor.facts.toolchain import Layout, Toolkit
 from cudadoctor.host.machine import Host
-from cudadoctor.probes.loader import SYSTEM_FOLDERS, TRIPLE
+from cudadoctor.probes.loader import system_folders
 from cudadoctor.probes.toolchain.dialects import dialect
+from cudadoctor.probes.toolchain.nvcc_profile import profile_folders, read_profile
 from cudadoctor.support.versions import Version, version
 
 SYSTEM_HEADERS = ("/usr/local/include", "/usr/include")
@@ -20,91 +21,122 @@ CLASHING_MATH = ("sinpi", "rsqrt")  # C23 gave these names to glibc too
 
 
 def inspect(host: Host, nvcc: str, flags: Sequence[str] = ()) -> Toolkit:
-    asked_version, asked_targets = (host.start([nvcc, option]) for option in ("--version", "--list-gpu-code"))
+    asked_version = host.start([nvcc, "--version"])
+    asked_targets = host.start([nvcc, "--list-gpu-code"])
     root = os.path.dirname(os.path.dirname(nvcc))
     found = with_headers(host, with_files(host, Toolkit(root, nvcc, (), layout(host, root)), flags))
     code, text = asked_version.output()
     number = re.search(r"release [\d.]+, V(\d+\.[\d.]+)", text)
     if not number:
         raise Unanswered(f"{nvcc} --version gave status {code} and no version: {text.strip()[:200]!r}")
-    environment = re.match(r"(.*)/lib(64)?/python[^/]+/site-packages/nvidia/cu\d+$", root)
-    python = f"{environment[1]}/bin/python" if environment else ""
+    found = found._replace(version=version(number[1]))
+    targets = re.findall(r"^sm_(\d+)", asked_targets.output().text, re.M)
     return found._replace(
-        foreign=foreign_tools(host, found, version(number[1])[:2]),
-        version=version(number[1]),
-        architectures=tuple(sorted({int(n) for n in re.findall(r"^sm_(\d+)", asked_targets.output().text, re.M)})),
+        foreign=foreign_tools(host, found),
+        architectures=tuple(sorted(set(map(int, targets)))),
         parts=wheel_versions(host, root) if found.layout == "pip" else {},
-        interpreter=python * host.exists(python),
+        interpreter=wheel_interpreter(host, root),
         writable=host.may(root, os.W_OK),
     )
 
 
 def with_files(host: Host, toolkit: Toolkit, flags: Sequence[str]) -> Toolkit:
     """Where nvcc will look for its tools, headers and libraries, and which of them it will not find."""
-    root, here, names = toolkit.root, os.path.dirname(toolkit.nvcc), dialect(host.platform)
-    profile = read_profile(host, here)
+    profile = read_profile(host, os.path.dirname(toolkit.nvcc))
+    toolkit = with_tools(host, toolkit, profile)
+    toolkit = with_include_folder(host, toolkit, profile, flags)
+    toolkit = with_library_folder(host, toolkit, profile, flags)
+    missing = list(toolkit.missing)
+    if not host.glob(profile.get("NVVMIR_LIBRARY_DIR", f"{toolkit.root}/nvvm/libdevice"), "libdevice*.bc"):
+        missing.append("libdevice")
+    if not profile:
+        missing.append("nvcc.profile")
+    return with_runtime(host, toolkit._replace(missing=tuple(missing)))
 
-    def folders(option: str, variable: str) -> list[str]:
-        given = re.findall(rf'"{option}([^"]+)"|(?<!\S){option}(\S+)', profile.get(variable, ""))
-        return [os.path.normpath(quoted or bare) for quoted, bare in given]
 
-    def under_root(parts: Sequence[str]) -> list[str]:
-        return [os.path.join(root, *part.split("/")) for part in parts]
+def inside(toolkit: Toolkit, folders: Sequence[str]) -> list[str]:
+    return [os.path.join(toolkit.root, *folder.split("/")) for folder in folders]
 
-    tools = [os.path.normpath(folder) for folder in profile.get("PATH", "").split(os.pathsep) if folder]
-    tool_folders = [*tools, *under_root(["bin", "nvvm/bin"]), *host.folders("PATH")]
-    includes = [
-        *folders("-I", "INCLUDES"),
+
+def with_tools(host: Host, toolkit: Toolkit, profile: dict[str, str]) -> Toolkit:
+    own = [os.path.normpath(folder) for folder in profile.get("PATH", "").split(os.pathsep) if folder]
+    searched = [*own, *inside(toolkit, ["bin", "nvvm/bin"]), *host.folders("PATH")]
+    missing = [tool for tool in TOOLS if not host.find(tool + dialect(host.platform).exe, searched)]
+    return toolkit._replace(tools=tuple(own or [os.path.dirname(toolkit.nvcc)]), missing=(*toolkit.missing, *missing))
+
+
+def with_include_folder(host: Host, toolkit: Toolkit, profile: dict[str, str], flags: Sequence[str]) -> Toolkit:
+    searched = [
+        *profile_folders(profile, "INCLUDES", "-I"),
         *option_values(flags, "-I", "-isystem"),
         *host.folders("CPATH"),
         *SYSTEM_HEADERS,
     ]
-    usual = under_root(names.lib_folders)
-    usual += under_root([f"{target}/lib"] if (target := profile.get("_TARGET_DIR_")) else [])
-    searched = [*(folders("-L", "LIBRARIES") or usual), *option_values(flags, "-L"), *host.folders("LIBRARY_PATH")]
-    searched += [*SYSTEM_FOLDERS, "/usr/local/lib"]
-    include = host.find(HEADERS[0], includes) or includes[0]
-    lib = host.find(names.archives[0], [*searched, *usual]) or host.find("", usual)
-    lib = usual[0] if lib and host.real(usual[0]) == host.real(lib) else lib  # the name that people know
-    runtimes = [
-        (name, folder)
-        for folder in under_root(names.runtime_folders) or [lib]
-        for name in re.findall(names.runtime, " ".join(host.names(folder)))
-    ]
-    runtime, runtime_folder = min(runtimes, key=lambda pair: len(pair[0]), default=("", ""))
-
-    missing = [tool for tool in TOOLS if not host.find(tool + names.exe, tool_folders)]
-    missing += [header for header in HEADERS if not host.find(header, includes)]
-    missing += ["crt/host_config.h"] * ("#if" not in guards(host, include))
-    missing += [archive for archive in names.archives if not host.find(archive, [*searched, lib])]
-    missing += ["libdevice"] * (
-        not host.glob(profile.get("NVVMIR_LIBRARY_DIR", f"{root}/nvvm/libdevice"), "libdevice*.bc")
-    )
-    missing += ["nvcc.profile"] * (not profile)
+    include = host.find(HEADERS[0], searched) or searched[0]
+    missing = [header for header in HEADERS if not host.find(header, searched)]
+    if "#if" not in guards(host, include):
+        missing.append("crt/host_config.h")
+    as_system = option_values(flags, "-isystem", "--system-include")
     return toolkit._replace(
         include=include,
-        lib=lib,
-        runtime=runtime,
-        runtime_folder=runtime_folder,
-        missing=tuple(missing),
-        unlinkable=bool(lib) and not host.find(names.archives[0], searched),
-        tools=tuple(tools or [here]),
-        system_headers=host.real(include) in map(host.real, option_values(flags, "-isystem", "--system-include")),
+        missing=(*toolkit.missing, *missing),
+        system_headers=host.real(include) in map(host.real, as_system),
     )
 
 
-def foreign_tools(host: Host, toolkit: Toolkit, release: Version) -> tuple[str, ...]:
+def with_library_folder(host: Host, toolkit: Toolkit, profile: dict[str, str], flags: Sequence[str]) -> Toolkit:
+    names = dialect(host.platform)
+    usual = inside(toolkit, names.lib_folders)
+    if target := profile.get("_TARGET_DIR_"):
+        usual += inside(toolkit, [f"{target}/lib"])
+    searched = [
+        *(profile_folders(profile, "LIBRARIES", "-L") or usual),
+        *option_values(flags, "-L"),
+        *host.folders("LIBRARY_PATH"),
+        *system_folders(host),
+        "/usr/local/lib",
+    ]
+    lib = host.find(names.archives[0], [*searched, *usual]) or host.find("", usual)
+    if lib and host.real(lib) == host.real(usual[0]):
+        lib = usual[0]  # the name that people know
+    missing = [archive for archive in names.archives if not host.find(archive, [*searched, lib])]
+    return toolkit._replace(
+        lib=lib,
+        missing=(*toolkit.missing, *missing),
+        unlinkable=bool(lib) and not host.find(names.archives[0], searched),
+    )
+
+
+def with_runtime(host: Host, toolkit: Toolkit) -> Toolkit:
+    """Of the shared runtime's names, the shortest is the one that programs load it by."""
+    names = dialect(host.platform)
+    folders: dict[str, str] = {}  # the first that has each name
+    for folder in inside(toolkit, names.runtime_folders) or [toolkit.lib]:
+        for name in re.findall(names.runtime, " ".join(host.names(folder))):
+            folders.setdefault(name, folder)
+    if not folders:
+        return toolkit
+    runtime = min(folders, key=len)
+    return toolkit._replace(runtime=runtime, runtime_folder=folders[runtime])
+
+
+def foreign_tools(host: Host, toolkit: Toolkit) -> tuple[str, ...]:
     """Debian keeps most of nvcc's tools in /usr/bin, where any other toolkit on PATH shadows them."""
-    paths = [host.which(tool, first=toolkit.tools) for tool in TOOLS] if toolkit.home == "/usr" else []
+    if toolkit.home != "/usr":
+        return ()
+    paths = [host.which(tool, first=toolkit.tools) for tool in TOOLS]
     outside = [path for path in paths if path and os.path.dirname(path) not in ("/usr/bin", "/bin", *toolkit.tools)]
+    return tuple(path for path in outside if breaks_the_build(host, path, toolkit.release))
 
-    def breaks(path: str) -> bool:
-        """It is dead; or it reads the PTX, and is too old for it or has dropped nvcc's default target."""
-        theirs = version(host.run(path, "--version").text.partition(" release ")[2])
-        unfit = theirs < release or release < (13,) <= theirs
-        return not theirs or (unfit and path.endswith(("ptxas", "nvlink")))
 
-    return tuple(filter(breaks, outside))
+def breaks_the_build(host: Host, tool: str, release: Version) -> bool:
+    """It is dead; or it reads the PTX, and is too old for it or has dropped nvcc's default target."""
+    theirs = version(host.run(tool, "--version").text.partition(" release ")[2])
+    if not theirs:
+        return True
+    if not tool.endswith(("ptxas", "nvlink")):
+        return False
+    return theirs < release or release < (13,) <= theirs
 
 
 def guards(host: Host, include: str) -> str:
@@ -135,34 +167,21 @@ def option_values(flags: Sequence[str], *options: str) -> list[str]:
     return values
 
 
-def read_profile(host: Host, here: str) -> dict[str, str]:
-    text = host.read(f"{here}/nvcc.profile")
-    machine = TRIPLE.partition("-")[0]
-    names = ("sbsa", machine) if machine == "aarch64" else (machine,)
-    target = next((f"targets/{name}-linux" for name in names if host.exists(f"{here}/../targets/{name}-linux")), "")
-    known = {"_HERE_": here, "_TARGET_DIR_": target, "_TARGET_SIZE_": "" if target else "64"}
-    return evaluate_profile(text, known | {"_NVVM_BRANCH_": "nvvm", "_SPACE_": " "}) if text else {}
-
-
-def evaluate_profile(text: str, known: dict[str, str]) -> dict[str, str]:
-    values = dict(known)
-    for name, operator, written in re.findall(r"^(\w+)[ \t]*(\+=|=\+|\?=|=)(.*)", text, re.M):
-        value = re.sub(r"\$\((\w+)\)", lambda found: values.get(found[1], ""), written.strip())[:65536]
-        old = values.get(name, "")
-        values[name] = {"=": value, "+=": value + old, "=+": old + value, "?=": old or value}[operator]
-    return values
-
-
 def compiler_limits(header: str) -> dict[str, tuple[int, int]]:
     """The `#if` conditions in host_config.h. Its messages are sometimes off by one, so they are not read."""
     limits = {}
     if gcc := re.search(r"#if __GNUC__ > (\d+)", header):
         limits["gcc"] = (0, int(gcc[1]))
     if clang := re.search(r"#if \(?__clang_major__ (>=?) +(\d+).*\s+#error -- unsupported clang", header):
-        limits["clang"] = (0, int(clang[2]) - (clang[1] == ">="))
+        limits["clang"] = (0, newest_allowed(clang[1], clang[2]))
     if msvc := re.search(r"#if _MSC_VER < (\d+) \|\| _MSC_VER (>=?) (\d+)", header):
-        limits["msvc"] = (int(msvc[1]), int(msvc[3]) - (msvc[2] == ">="))
+        limits["msvc"] = (int(msvc[1]), newest_allowed(msvc[2], msvc[3]))
     return limits
+
+
+def newest_allowed(operator: str, bound: str) -> int:
+    """By a condition that refuses what is `>` or `>=` the bound."""
+    return int(bound) - 1 if operator == ">=" else int(bound)
 
 
 def layout(host: Host, root: str) -> Layout:
@@ -178,8 +197,17 @@ def layout(host: Host, root: str) -> Layout:
 
 
 def wheel_versions(host: Host, root: str) -> dict[str, Version]:
-    names = host.names(os.path.dirname(os.path.dirname(root)))
-    wheels = re.findall(
-        r"^(nvidia_(?:nvvm|cuda_(?:crt|runtime|nvcc)))-(.+)\.dist-info$", "\n".join(sorted(names)), re.M
-    )
-    return {name.replace("_", "-"): version(number) for name, number in wheels}
+    versions = {}
+    for entry in sorted(host.names(os.path.dirname(os.path.dirname(root)))):
+        if wheel := re.fullmatch(r"(nvidia_(?:nvvm|cuda_(?:crt|runtime|nvcc)))-(.+)\.dist-info", entry):
+            versions[wheel[1].replace("_", "-")] = version(wheel[2])
+    return versions
+
+
+def wheel_interpreter(host: Host, root: str) -> str:
+    """The Python of the environment that the toolkit was installed into, or nothing."""
+    environment = re.match(r"(.*)/lib(64)?/python[^/]+/site-packages/nvidia/cu\d+$", root)
+    if not environment:
+        return ""
+    python = f"{environment[1]}/bin/python"
+    return python if host.exists(python) else ""
