@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from cudadoctor.compat.frameworks import gpus_without_machine_code, suits_gpu_and_driver
 from cudadoctor.compat.toolkits import is_compatible
 from cudadoctor.facts import Facts
+from cudadoctor.facts.python import Framework
 from cudadoctor.facts.toolchain import Trial
 from cudadoctor.rule import BUILD, RUN, Finding, error, rule
 from cudadoctor.steps import advice
 
-from .python.common import PYTHON, left_out, suited
+from .python.common import PYTHON
 from .shared import together
 
 
@@ -17,8 +19,15 @@ def failure(trial: Trial, message: str) -> Finding:
     from cudadoctor.engine.logs import likeliest
 
     cause = likeliest(trial.output)
-    step = f"See `cudadoctor explain {cause.id}`: {cause.page[0]}" if cause else "Start from the first error above."
-    return error(message, *trial.output.splitlines()[:6], fix=advice(step))._replace(rule=cause.id if cause else "")
+    first_lines = trial.output.splitlines()[:6]
+    if not cause:
+        return error(message, *first_lines, fix=advice("Start from the first error above."))
+    found = error(message, *first_lines, fix=advice(f"See `cudadoctor explain {cause.id}`: {cause.page[0]}"))
+    return found._replace(rule=cause.id)
+
+
+def failed_runs(facts: Facts) -> dict[str, Trial]:
+    return {trial.name: trial for trial in facts.trials if trial.stage == "run" and not trial.passed}
 
 
 @rule("deep.build", BUILD, after=("toolkit.incomplete", "compiler.system-headers"))
@@ -38,11 +47,13 @@ def run(facts: Facts) -> Finding | None:
 
     `check --deep` launches it on each visible GPU. With no toolkit it hands the driver a kernel in PTX.
     """
+    failed = failed_runs(facts)
+    trial = failed.get("native") or failed.get("ptx")
+    if not trial:
+        return None
     if facts.toolchain.active and not is_compatible(facts, facts.toolchain.active):  # another rule has said why
         return None
-    ran = {trial.name: trial for trial in facts.trials if trial.stage == "run"}
-    trial = next((ran[name] for name in ("native", "ptx") if name in ran and not ran[name].passed), None)
-    return failure(trial, "A test kernel failed on the GPU.") if trial else None
+    return failure(trial, "A test kernel failed on the GPU.")
 
 
 @rule(
@@ -57,15 +68,24 @@ def deep_python(facts: Facts) -> Finding | None:
     convolves where the framework uses cuDNN. Where the output points to a known cause, the finding takes that
     rule's id.
     """
-    failed = {trial.name: trial for trial in facts.trials if trial.stage == "run" and not trial.passed}
+    failed = failed_runs(facts)
     if not failed or "ptx" in failed:  # then nothing runs, which is no framework's fault
         return None
-    fine = suited(facts)
-    unexplained = [one for one in facts.python.frameworks if not one.cuda or (one in fine and not left_out(facts, one))]
     return together(
-        failure(trial, f"{framework.title} failed to compute on the GPU.")._replace(
-            evidence=tuple(line for line in trial.output.splitlines() if line.strip())[-6:]
-        )
-        for framework in unexplained
-        if (trial := failed.get(framework.name))
+        framework_failure(framework, failed[framework.name])
+        for framework in facts.python.frameworks
+        if framework.name in failed and not is_wrong_build(facts, framework)
     )
+
+
+def is_wrong_build(facts: Facts, framework: Framework) -> bool:
+    """Then another rule has said why it fails."""
+    if not framework.cuda:
+        return False
+    return not suits_gpu_and_driver(facts, framework) or bool(gpus_without_machine_code(facts, framework))
+
+
+def framework_failure(framework: Framework, trial: Trial) -> Finding:
+    """A traceback has its reason at the end."""
+    lines = [line for line in trial.output.splitlines() if line.strip()]
+    return failure(trial, f"{framework.title} failed to compute on the GPU.")._replace(evidence=tuple(lines[-6:]))

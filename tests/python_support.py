@@ -63,21 +63,12 @@ def shared_library(path, source="", needs=(), rpath="", runpath=""):
     stem, _, numbers = path.name.partition(".so")
     soname = f"{stem}.so{'.'.join(numbers.split('.')[:2])}"
     path.parent.mkdir(parents=True, exist_ok=True)
-    search = [f"-Wl,--{'enable' if runpath else 'disable'}-new-dtags,-rpath,{rpath or runpath}"] * bool(
-        rpath or runpath
-    )
-    command = [
-        "gcc",
-        "-shared",
-        "-fPIC",
-        f"-Wl,-soname,{soname},--no-as-needed",
-        *search,
-        *needs,
-        "-xc",
-        "-",
-        "-o",
-        path,
-    ]
+    options = [f"-Wl,-soname,{soname},--no-as-needed"]
+    if runpath:
+        options.append(f"-Wl,--enable-new-dtags,-rpath,{runpath}")
+    elif rpath:
+        options.append(f"-Wl,--disable-new-dtags,-rpath,{rpath}")
+    command = ["gcc", "-shared", "-fPIC", *options, *needs, "-xc", "-", "-o", path]
     subprocess.run(command, input=source, text=True, check=True)
     if soname != path.name:
         path.with_name(soname).symlink_to(path.name)

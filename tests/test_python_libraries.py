@@ -9,7 +9,7 @@ from python_support import examined, needs_gcc, probed, shared_library, torch, v
 
 from cudadoctor.host.machine import Host
 from cudadoctor.probes.python.elf import MAGIC, read_elf
-from cudadoctor.probes.python.frameworks import assigned, tagged
+from cudadoctor.probes.python.metadata import assigned, cuda_tag
 
 from support import judge, machine, shown
 
@@ -20,6 +20,10 @@ WHEEL_FOLDERS = ":".join(f"$ORIGIN/../../nvidia/{name}/lib" for name in ("cudnn"
 @pytest.fixture
 def site(tmp_path):
     return venv(tmp_path / "env")
+
+
+def conflict_if(fault):
+    return [CONFLICT] if fault else []
 
 
 def torch_with_wheels(site, search="rpath"):
@@ -47,7 +51,7 @@ def test_a_system_cudnn_wins_only_where_the_loader_lets_it(tmp_path, site, searc
     )
     assert (bytes(folder) in real.stdout) == fault
     found = judge(examined(tmp_path / "env", LD_LIBRARY_PATH=folder))
-    assert list(found) == [CONFLICT] * fault
+    assert list(found) == conflict_if(fault)
     if fault:
         assert "loads cuDNN 9.1 but needs 9.5" in found[CONFLICT].message
         assert shown(found[CONFLICT].fix) == [f"take {folder} out of LD_LIBRARY_PATH"]
@@ -67,9 +71,9 @@ def test_ld_preload_beats_an_rpath(tmp_path, site):
 def test_nvjitlink_is_looked_up_by_cusparse_unless_torch_loads_it_first(tmp_path, site, offers, preloads, fault):
     torch_with_wheels(site)
     workaround = 'open("/proc/self/maps")\n_preload_cuda_deps("nvjitlink", "libnvJitLink.so.*[0-9]")'
-    write(site / "torch/__init__.py", workaround * preloads)
+    write(site / "torch/__init__.py", workaround if preloads else "")
     folder = shared_library(tmp_path / "cuda/libnvJitLink.so.12", f"int __nvJitLinkCreate_{offers};").parent
-    assert list(judge(examined(tmp_path / "env", LD_LIBRARY_PATH=folder))) == [CONFLICT] * fault
+    assert list(judge(examined(tmp_path / "env", LD_LIBRARY_PATH=folder))) == conflict_if(fault)
 
 
 @needs_gcc
@@ -132,7 +136,7 @@ def test_a_leftover_wheel_matters_only_if_it_overwrote_the_right_one(tmp_path, s
     for tag in sorted(["cu11", "cu12"], key=last.__eq__):
         wheel(site, f"nvidia-nccl-{tag}", "2.21.5", files={"nvidia/nccl/lib/libnccl.so.2": "x" * int(tag[2:])})
     found = judge(examined(tmp_path / "env"))
-    assert list(found) == [CONFLICT] * fault
+    assert list(found) == conflict_if(fault)
     assert all(shown(one.fix)[0].endswith("install nvidia-nccl-cu12==2.21.5") for one in found.values())
 
 
@@ -151,7 +155,7 @@ def test_torchvision_must_be_built_for_this_torch(tmp_path, site, version, wants
     files = {"torchvision/version.py": f"__version__ = '{version}'"}
     wheel(site, "torchvision", version.partition("+")[0], f"torch ({wants})", files=files)
     found = judge(examined(tmp_path / "env"))
-    assert [one.severity for one in found.values()] == [severity] * bool(severity)
+    assert [one.severity for one in found.values()] == ([severity] if severity else [])
     assert all("torchvision==0.20.1+cu124" in shown(one.fix)[0] for one in found.values())
 
 
@@ -164,6 +168,7 @@ def test_torchvision_must_be_built_for_this_torch(tmp_path, site, version, wants
         ("tensorflow-cpu", "2.19.0", {}, "TensorFlow 2.19.0 (CPU)"),
         ("tensorflow", "2.13.0", {}, "TensorFlow 2.13.0 (CUDA 11)"),
         ("tensorflow", "9.0.0", {}, "TensorFlow 9.0.0"),
+        ("tf-nightly", "2.20.0.dev1", {"tensorflow/__init__.py": ""}, "TensorFlow 2.20.0.dev1 (CUDA 12)"),
         ("cupy-cuda102", "9.6.0", {}, "CuPy 9.6.0 (CUDA 10.2)"),
         ("onnxruntime-gpu", "1.27.0", {}, "ONNX Runtime 1.27.0 (CUDA 13)"),
         ("jaxtyping", "0.3.11", {}, ""),
@@ -182,7 +187,7 @@ def test_unknown_builds_raise_no_alarm(tmp_path, site):
 
 @given(st.integers(9, 20), st.integers(0, 9), st.sampled_from(["", ": Optional[str]", ": str | None"]), st.text())
 def test_versions_are_read_back(major, minor, annotation, noise):
-    assert tagged(f"2.1.0+cu{major}{minor}") == (major, minor)
+    assert cuda_tag(f"2.1.0+cu{major}{minor}") == (major, minor)
     assert assigned(f"cuda{annotation} = '{major}.{minor}'\r\n{noise}", "cuda") == f"{major}.{minor}"
 
 

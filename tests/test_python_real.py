@@ -7,6 +7,7 @@ import pytest
 from python_support import probed
 
 from cudadoctor.host.children import try_framework
+from cudadoctor.probes.python.frameworks import descriptor_of
 
 from support import wheels
 
@@ -53,11 +54,12 @@ def test_the_other_frameworks():
 
 def test_onnx_runtime_runs_the_trials_model_and_the_cpu_does_not_pass_for_a_gpu():
     env = {"PYTHONPATH": wheels(f"onnxruntime-{PYTHON}", "onnxruntime==1.22.0", "numpy==2.2.6")}
-    script = (
-        "import numpy, onnxruntime; from cudadoctor.host.children.try_framework import MATRIX, MODEL, SQUARE;"
-        "x = numpy.array(MATRIX, 'float32');"
-        "assert onnxruntime.InferenceSession(MODEL).run(None, {'x': x})[0].tolist() == SQUARE"
-    )
-    assert subprocess.run([sys.executable, "-c", script], env=env).returncode == 0
-    trial = subprocess.run([sys.executable, try_framework.__file__, "onnxruntime"], env=env, capture_output=True)
-    assert (trial.returncode, b"finds no GPU" in trial.stderr) == (1, True)
+    source = descriptor_of("onnxruntime").trial
+
+    def attempt(source):
+        command = [sys.executable, try_framework.__file__, "onnxruntime", source]
+        return subprocess.run(command, env=env, capture_output=True, text=True)
+
+    assert attempt(source.replace("CUDAExecutionProvider", "CPUExecutionProvider")).stdout == "GPU 0 ok\n"
+    on_gpu = attempt(source)
+    assert (on_gpu.returncode, "finds no GPU" in on_gpu.stderr) == (1, True)

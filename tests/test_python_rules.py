@@ -5,6 +5,7 @@ import re
 import pytest
 
 from cudadoctor.engine.loading import load_rules
+from cudadoctor.engine.outcomes import State
 from cudadoctor.engine.verdict import diagnose
 from cudadoctor.facts.driver import Gpu
 from cudadoctor.facts.python import Companion, Framework, Package, Python
@@ -182,3 +183,16 @@ def test_a_failed_trial_is_reported_unless_its_cause_is_already():
     assert found["deep.python"].evidence[-1] == "RuntimeError: something new"
     assert only(having(built("torch", "2.9.1", (13, 0)), trials=trials))[0] == "driver-too-old"
     assert judge(having(built("torch", "2.7.1", (12, 6)), trials=(Trial("torch", "run", True),))) == {}
+
+
+@pytest.mark.parametrize("area", ["system", "hardware", "loader", "cuda", "kernel", "toolchain"])
+def test_without_a_framework_no_other_area_is_read(area):
+    outcomes = diagnose(having()._replace(unknown={area: "no answer"}), load_rules()).outcomes
+    states = {outcome.state for id, outcome in outcomes.items() if id.startswith(("python.", "deep."))}
+    assert State.UNKNOWN not in states
+
+
+def test_a_finding_outlasts_an_area_that_only_its_fix_reads():
+    facts = having(built("torch", "2.7.1"))._replace(unknown={"toolchain": "no answer"})
+    found = judge(facts)["python.cpu-build"]
+    assert (found.severity, found.fix.actions) == ("error", [])

@@ -3,11 +3,11 @@
 from typing import Literal, NamedTuple, Optional
 
 from cudadoctor.facts.driver import Library
+from cudadoctor.support.tables import table
 from cudadoctor.support.versions import Version, dotted
 
 Accelerator = Literal["CUDA", "CPU", "ROCm", "XPU", ""]  # empty when the files do not tell
 EnvironmentKind = Literal["venv", "conda", "system"]
-TITLES = {"torch": "PyTorch", "jax": "JAX", "tensorflow": "TensorFlow", "cupy": "CuPy", "onnxruntime": "ONNX Runtime"}
 
 
 class Package(NamedTuple):
@@ -50,7 +50,7 @@ class Companion(NamedTuple):
 
 
 class Framework(NamedTuple):
-    name: str  # a key of TITLES, which is the name that it is imported by
+    name: str  # that it is imported by, and that its section of rules/tables/frameworks.toml has
     version: str
     build: Accelerator = ""
     cuda: Version = ()  # the release that it was built with, or only the major number
@@ -67,7 +67,8 @@ class Framework(NamedTuple):
 
     @property
     def title(self) -> str:
-        return f"{TITLES[self.name]} {self.version}"
+        section = table("frameworks")["framework"][self.name]
+        return f"{section['title']} {self.version}"
 
     def __str__(self) -> str:
         build = f"{self.build} {dotted(self.cuda)}".strip()

@@ -14,6 +14,7 @@ from cudadoctor.facts.toolchain import Stage, Trial
 from cudadoctor.host.machine import Host, script_source
 from cudadoctor.host.process import Child
 from cudadoctor.host.scratch import Scratch, scratch_folder
+from cudadoctor.probes.python.frameworks import descriptor_of
 
 PATIENCE = 8  # a trial may take this many times the ordinary timeout
 PROGRAM = r"""
@@ -70,10 +71,9 @@ def attempts(host: Host, facts: Facts, scratch: Scratch) -> Iterator[Callable[[]
 
 
 def start_framework(host: Host, facts: Facts, name: str, folder: str) -> Child:
-    """In the user's own interpreter. It leaves no cache behind, and takes only the GPU memory that it uses."""
-    modest = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
-    tidy = dict.fromkeys(("TMPDIR", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH"), folder)
-    return host.start([facts.python.executable, "-B", "-c", script_source("try_framework"), name], modest | tidy)
+    """In the user's own interpreter. It leaves no cache behind."""
+    command = [facts.python.executable, "-B", "-c", script_source("try_framework"), name, descriptor_of(name).trial]
+    return host.start(command, {"TMPDIR": folder, "CUDA_CACHE_PATH": folder})
 
 
 def build_and_run(host: Host, facts: Facts, scratch: Scratch, name: str, flags: Sequence[str]) -> Trial:

@@ -7,125 +7,171 @@ from collections.abc import Sequence
 from shlex import quote
 
 from cudadoctor.compat.drivers import driver_level, driver_runs
-from cudadoctor.compat.frameworks import providers
+from cudadoctor.compat.frameworks import Build, cuda_frameworks, providers, traits_of
 from cudadoctor.compat.gpus import code_runs, gpus
 from cudadoctor.compat.toolkits import release_architectures
 from cudadoctor.facts import Facts
-from cudadoctor.facts.python import TITLES, Framework
+from cudadoctor.facts.python import Framework
 from cudadoctor.recipes import driver, python_torch
 from cudadoctor.steps import Fix, Packages, Run, Step, Tell, advice, fix
 from cudadoctor.support.places import data_folder
 from cudadoctor.support.tables import table
 from cudadoctor.support.versions import Version, dotted, version
 
-
-def install(facts: Facts, wanted: Sequence[str], remove: Sequence[str] = (), options: Sequence[str] = ()) -> list[Step]:
-    """Into the user's environment, or into a new one where that must not be written to."""
-    python, has_uv = facts.python, "uv" in facts.system.programs
-    if python.locked:
-        folder = os.path.join(data_folder(facts.system.home, facts.system.env), f"python{dotted(python.version)}")
-        create = ("uv", "venv", "--allow-existing", "--python", python.executable) if has_uv else ()
-        return [
-            Run((*(create or (python.executable, "-m", "venv")), folder)),
-            Packages("uv" if has_uv else "pip", (*wanted,), program=f"{folder}/bin/python", options=(*options,)),
-            Tell(
-                f"{python.executable} {python.locked}, so use the new environment: source {quote(folder)}/bin/activate"
-            ),
-        ]
-    has_pip = "pip" in python.packages
-    uv = has_uv and (not has_pip or any(framework.installer == "uv" for framework in python.frameworks))
-    change = Packages("uv" if uv else "pip", (*wanted,), (*remove,), program=python.executable, options=(*options,))
-    return [change] if uv or has_pip else [Run((python.executable, "-m", "ensurepip")), change]
+ANY_DRIVER: Version = ()  # as a driver's level
 
 
-def repair(facts: Facts, framework: Framework, summary: str, wanted: Sequence[str], remove: Sequence[str] = ()) -> Fix:
-    """Change single wheels. Where that is not pip's to do, the whole framework is installed afresh."""
+def compatible_build(facts: Facts, framework: Framework, avoid_current_cuda: bool = False) -> Fix:
+    """A build for the GPUs and the driver, or else the reason why there is none."""
+    traits, platform = traits_of(framework), facts.system.platform
+    title = traits.title
+    if platform == "jetson":
+        return advice(f"Install the {title} that NVIDIA builds for this JetPack; the usual wheels do not run on it.")
+    if platform == "windows" and not traits.runs_on_windows:
+        return advice(f"Run {title} in WSL 2: it has no current CUDA build for Windows itself.")
+    if found := build_for(facts, framework, driver_level(facts), avoid_current_cuda=avoid_current_cuda):
+        return found
+    if build_for(facts, framework, ANY_DRIVER, avoid_current_cuda=avoid_current_cuda):
+        return Fix(f"No {title} for this GPU runs on this driver: update it.", driver.install_compatible(facts).steps)
+    hint = "Hide the odd GPU with CUDA_VISIBLE_DEVICES, or build" if len(gpus(facts)) > 1 else "Build"
+    python = dotted(facts.python.version)
+    return advice(f"No known {title} wheel suits this GPU and Python {python}. {hint} from source.")
+
+
+def change_wheels(
+    facts: Facts, framework: Framework, summary: str, wanted: Sequence[str], remove: Sequence[str] = ()
+) -> Fix:
+    """Where that is not pip's to do, the whole framework is installed afresh."""
     if facts.python.locked or framework.installer == "conda":
-        return fitting(facts, framework)
+        return compatible_build(facts, framework)
     return fix(summary, *install(facts, wanted, remove))
 
 
-def fitting(facts: Facts, framework: Framework, other: bool = False) -> Fix:
-    """A build for the GPUs and the driver. With `other`, one for the CUDA that it has now is known not to do."""
-    title, platform = TITLES[framework.name], facts.system.platform
-    if platform == "jetson":
-        return advice(f"Install the {title} that NVIDIA builds for this JetPack; the usual wheels do not run on it.")
-    if platform == "windows" and framework.name in ("jax", "tensorflow"):
-        return advice(f"Run {title} in WSL 2: it has no current CUDA build for Windows itself.")
-    if found := build(facts, framework, driver_level(facts), other=other):
-        return found
-    if build(facts, framework, (), other=other):
-        return Fix(f"No {title} for this GPU runs on this driver: update it.", driver.install_compatible(facts).steps)
-    hint = "Hide the odd GPU with CUDA_VISIBLE_DEVICES, or build" if len(gpus(facts)) > 1 else "Build"
-    return advice(
-        f"No known {title} wheel suits this GPU and Python {dotted(facts.python.version)}. {hint} from source."
-    )
-
-
-def build(facts: Facts, framework: Framework, level: Version, major: int = 0, other: bool = False) -> Fix | None:
+def build_for(
+    facts: Facts, framework: Framework, level: Version, major: int = 0, avoid_current_cuda: bool = False
+) -> Fix | None:
+    """A build for a driver of that level. `major`, if not 0, is the only CUDA that will do."""
+    traits = traits_of(framework)
     if framework.installer == "conda" and not facts.python.locked:
         return from_conda(facts, framework, level, major)
-    if framework.name != "torch":
-        return from_extras(facts, framework, level, major, other)
-    found = python_torch.wheels(facts, framework, level, major)
-    if not found:
-        return None
-    cuda, pins, options = found
-    return fix(f"Install PyTorch for CUDA {dotted(cuda)}.", *install(facts, pins, options=options))
+    if traits.wheels == "pytorch-index":
+        return from_pytorch_index(facts, framework, level, major)
+    majors = {release[0] for release in usable_releases(facts, level, major)}
+    if avoid_current_cuda and framework.cuda:
+        majors.discard(framework.cuda[0])
+    return from_pypi(facts, framework, [build for build in traits.builds if build.cuda in majors])
 
 
-def releases(facts: Facts, level: Version, major: int) -> list[Version]:
+def usable_releases(facts: Facts, level: Version, major: int) -> list[Version]:
     """The CUDA releases that serve every GPU and that the driver runs, oldest first."""
-    return [
-        release
-        for release in (version(row["cuda"]) for row in table("releases")["release"])
-        if major in (0, release[0])
-        and driver_runs(level, release)
-        and all(code_runs(release_architectures(release), gpu.capability) for gpu in gpus(facts) if gpu.capability)
-    ]
+    usable = []
+    for row in table("releases")["release"]:
+        release = version(row["cuda"])
+        if major not in (0, release[0]) or not driver_runs(level, release):
+            continue
+        if all(code_runs(release_architectures(release), gpu.capability) for gpu in gpus(facts) if gpu.capability):
+            usable.append(release)
+    return usable
 
 
-def from_extras(facts: Facts, framework: Framework, level: Version, major: int, other: bool) -> Fix | None:
-    """The CUDA that the other frameworks use is preferred, since the wheels of two would overwrite each other."""
-    majors = {release[0] for release in releases(facts, level, major)} - set(framework.cuda[:1] if other else ())
-    rows = [
-        row
-        for row in table("frameworks")["build"]
-        if row["name"] == framework.name
-        and row["cuda"] in majors
-        and facts.python.version >= version(row.get("python", ""))
-        and not any(0 < gpu.capability < row.get("oldest", 0) for gpu in gpus(facts))
-    ]
-    if not rows:
+# Where builds come from
+
+
+def from_pytorch_index(facts: Facts, framework: Framework, level: Version, major: int) -> Fix | None:
+    wheels = python_torch.wheels(facts, framework, level, major)
+    if not wheels:
         return None
-    in_use = [one.cuda[0] for one in facts.python.frameworks if one.cuda]
+    summary = f"Install {traits_of(framework).title} for CUDA {dotted(wheels.cuda)}."
+    return fix(summary, *install(facts, wheels.requirements, options=wheels.options))
 
-    def keeps(since: str) -> bool:
-        return version(framework.version) >= version(since) and "dev" not in framework.version
 
-    row = max(rows, key=lambda row: (in_use.count(row["cuda"]), keeps(row.get("since", "")), row["cuda"]))
-    pin = f"=={framework.version}" if keeps(row.get("since", "")) else f">={row.get('since')}"
-    wanted = row["install"].replace("=={version}", pin)
-    if framework.name == "jax":
-        plugins = (name for name in facts.python.packages if name.startswith(("jax-cuda", "jax-rocm")))
-        remove = [name for name in plugins if not name.startswith(f"jax-cuda{row['cuda']}-")]
-    else:  # all of them, if any: taking one away takes the files that it shares with the rest
-        remove = [package.name for package in providers(facts.python.packages, framework.name)]
-        remove = [] if remove == [wanted.partition("[")[0]] else remove
-    return fix(f"Install {TITLES[framework.name]} for CUDA {row['cuda']}.", *install(facts, [wanted], remove))
+def from_pypi(facts: Facts, framework: Framework, builds: Sequence[Build]) -> Fix | None:
+    """The CUDA that the other frameworks use is preferred, since the wheels of two would overwrite each other."""
+    usable = [build for build in builds if suits_python_and_gpus(facts, build)]
+    if not usable:
+        return None
+    in_use = [other.cuda[0] for other in cuda_frameworks(facts)]
+    best = max(usable, key=lambda build: (in_use.count(build.cuda), keeps_version(framework, build), build.cuda))
+    pin = f"=={framework.version}" if keeps_version(framework, best) else f">={best.since or 0}"
+    wanted = best.install.replace("=={version}", pin)
+    remove = [*replaced_distributions(facts, framework, wanted), *other_plugins(facts, framework, best)]
+    return fix(f"Install {traits_of(framework).title} for CUDA {best.cuda}.", *install(facts, [wanted], remove))
+
+
+def suits_python_and_gpus(facts: Facts, build: Build) -> bool:
+    if facts.python.version < version(build.python):
+        return False
+    return all(gpu.capability >= build.oldest for gpu in gpus(facts) if gpu.capability)
+
+
+def keeps_version(framework: Framework, build: Build) -> bool:
+    return version(framework.version) >= version(build.since) and "dev" not in framework.version
+
+
+def replaced_distributions(facts: Facts, framework: Framework, wanted: str) -> list[str]:
+    """All of them, if any: taking one away takes the files that it shares with the rest."""
+    pattern = traits_of(framework).replaces
+    if not pattern:
+        return []
+    names = [package.name for package in providers(facts.python.packages, pattern)]
+    return [] if names == [wanted.partition("[")[0]] else names
+
+
+def other_plugins(facts: Facts, framework: Framework, build: Build) -> list[str]:
+    traits = traits_of(framework)
+    plugins = [name for name in facts.python.packages if name.startswith(tuple(traits.plugins))]
+    return [name for name in plugins if not name.startswith(traits.cuda_plugins.format(major=build.cuda))]
 
 
 def from_conda(facts: Facts, framework: Framework, level: Version, major: int) -> Fix | None:
-    fit = releases(facts, level, major)
-    if not fit:
+    traits = traits_of(framework)
+    releases = usable_releases(facts, level, major)
+    if not releases or not traits.conda:
         return None
-    low, high = dotted(fit[0]), dotted(max([release for release in fit if release <= level] or fit))
-    specs = [table("frameworks")["conda"][framework.name], f"cuda-version>={low},<={high}"]
-    specs += [companion.package.name for companion in framework.companions if framework.name == "torch"]
+    served_in_full = [release for release in releases if release <= level]
+    specs = [traits.conda, f"cuda-version>={dotted(releases[0])},<={dotted(max(served_in_full or releases))}"]
+    if not traits.plugins:  # a plugin's companion is the very package that the first spec names
+        specs += [companion.package.name for companion in framework.companions]
     programs = facts.system.programs
     program = next((programs[name] for name in ("mamba", "conda", "micromamba") if name in programs), "")
     step = Packages(
-        "conda", (*specs,), program=program or "conda", options=("-c", "conda-forge"), environment=facts.python.prefix
+        "conda",
+        tuple(specs),
+        program=program or "conda",
+        options=("-c", "conda-forge"),
+        environment=facts.python.prefix,
     )
-    summary = f"Install conda-forge's CUDA build of {TITLES[framework.name]}."
-    return fix(summary, step if program else Tell(f"Where conda is on PATH, run: {step.show()}"))
+    summary = f"Install conda-forge's CUDA build of {traits.title}."
+    if not program:
+        return fix(summary, Tell(f"Where conda is on PATH, run: {step.show()}"))
+    return fix(summary, step)
+
+
+# Where they go
+
+
+def install(facts: Facts, wanted: Sequence[str], remove: Sequence[str] = (), options: Sequence[str] = ()) -> list[Step]:
+    """Into the user's environment, or into a new one where that must not be written to."""
+    python = facts.python
+    if python.locked:
+        return install_in_new_environment(facts, wanted, options)
+    change = Packages("pip", tuple(wanted), tuple(remove), program=python.executable, options=tuple(options))
+    has_pip = "pip" in python.packages
+    made_by_uv = any(framework.installer == "uv" for framework in python.frameworks)
+    if "uv" in facts.system.programs and (made_by_uv or not has_pip):
+        return [change._replace(manager="uv")]
+    if not has_pip:
+        return [Run((python.executable, "-m", "ensurepip")), change]
+    return [change]
+
+
+def install_in_new_environment(facts: Facts, wanted: Sequence[str], options: Sequence[str]) -> list[Step]:
+    python = facts.python
+    folder = os.path.join(data_folder(facts.system.home, facts.system.env), f"python{dotted(python.version)}")
+    create = Run((python.executable, "-m", "venv", folder))
+    change = Packages("pip", tuple(wanted), program=f"{folder}/bin/python", options=tuple(options))
+    if "uv" in facts.system.programs:
+        create = Run(("uv", "venv", "--allow-existing", "--python", python.executable, folder))
+        change = change._replace(manager="uv")
+    activate = f"source {quote(folder)}/bin/activate"
+    return [create, change, Tell(f"{python.executable} {python.locked}, so use the new environment: {activate}")]

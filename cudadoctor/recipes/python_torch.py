@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from cudadoctor.compat.drivers import driver_runs
+from cudadoctor.compat.frameworks import is_between, torch_variants
 from cudadoctor.compat.gpus import code_runs, gpus
 from cudadoctor.facts import Facts
 from cudadoctor.facts.python import Framework
@@ -13,54 +14,100 @@ from cudadoctor.support.tables import table
 from cudadoctor.support.versions import Version, dotted, version
 
 
-def between(number: Version, ends: list[str]) -> bool:
-    return version(ends[0]) <= number[:2] <= version(ends[1])
+class Series(NamedTuple):
+    """A row of rules/tables/torch.toml."""
+
+    torch: str
+    patch: int
+    vision: str
+    python: Sequence[str]
+    audio: str = ""
+    glibc: str = ""
+    source: Sequence[str] = ()
 
 
-def variants(facts: Facts, release: str) -> dict[Version, tuple[int, ...]]:
-    """The architectures of each wheel of a release of torch, by its CUDA."""
-    arm = facts.system.machine == "aarch64"
-    rows = (row for row in table("torch")["variant"] if row.get("arm", False) == arm)
-    return {version(row["cuda"]): tuple(row["targets"]) for row in rows if between(version(release), row["torch"])}
+class Candidate(NamedTuple):
+    series: Series
+    cuda: Version
 
 
-def candidates(facts: Facts, torch: Framework, level: Version) -> Iterator[tuple[dict[str, Any], Version]]:
-    """The series and variants that suit the interpreter, the C library, the driver and every GPU."""
-    python, glibc = facts.python.version, facts.system.glibc
-    audio = any(companion.package.name == "torchaudio" for companion in torch.companions)
-    for row in table("torch")["series"]:
-        if (python and not between(python, row["python"])) or (glibc and glibc < version(row.get("glibc", ""))):
-            continue
-        for cuda, targets in variants(facts, row["torch"]).items():
-            serves = all(code_runs(targets, gpu.capability) for gpu in gpus(facts) if gpu.capability)
-            complete = not audio or cuda in variants(facts, row.get("audio", row["torch"]))
-            if serves and complete and driver_runs(level, cuda):
-                yield row, cuda
+class Merit(NamedTuple):
+    """The greatest wins, and an earlier field outweighs all later ones. So the smallest move wins."""
+
+    nearness: int  # to the installed series
+    series: Version
+    keeps_cuda: bool
+    matches_nvcc: bool
+    served_in_full: bool  # by the driver
+    nearness_to_driver: Version
 
 
-def wheels(facts: Facts, torch: Framework, level: Version, major: int) -> tuple[Version, list[str], list[str]] | None:
-    """The CUDA release, the requirements and pip's options. `major`, if not 0, is the only CUDA that will do.
+class Wheels(NamedTuple):
+    cuda: Version
+    requirements: list[str]
+    options: list[str]  # of pip
 
-    The smallest move wins: the installed series or the nearest one, in the variant that it has if that suits, and
-    otherwise in the newest that the driver serves in full.
-    """
-    installed = (*version(torch.version), 0, 0)
-    nvcc = facts.toolchain.active.release[:1] if facts.toolchain.active else ()
 
-    def merit(choice: tuple[dict[str, Any], Version]) -> tuple[object, ...]:
-        series, cuda = version(choice[0]["torch"]), choice[1]
-        distance = abs((series[0] - installed[0]) * 100 + series[1] - installed[1])
-        served = cuda <= level
-        return -distance, series, cuda == torch.cuda, cuda[:1] == nvcc, served, cuda if served else (-cuda[0], -cuda[1])
-
-    fitting = [choice for choice in candidates(facts, torch, level) if major in (0, choice[1][0])]
-    if not fitting:
+def wheels(facts: Facts, torch: Framework, level: Version, major: int) -> Wheels | None:
+    """`major`, if not 0, is the only CUDA that will do."""
+    choices = [choice for choice in candidates(facts, torch, level) if major in (0, choice.cuda[0])]
+    if not choices:
         return None
-    row, cuda = max(fitting, key=merit)
-    patch = min(installed[2], row["patch"]) if version(row["torch"]) == installed[:2] else row["patch"]
-    release, variant = f"{row['torch']}.{patch}", "cu" + dotted(cuda).replace(".", "")
-    numbers = {"torch": release, "torchvision": f"{row['vision']}.{patch}", "torchaudio": row.get("audio", release)}
+    best = max(choices, key=lambda choice: merit(facts, torch, level, choice))
+    variant = "cu" + dotted(best.cuda).replace(".", "")
+    numbers = version_numbers(torch, best.series)
     names = ["torch", *(companion.package.name for companion in torch.companions)]
     # Without the variant in the pin, pip would be content with the same version of another build.
     pins = [f"{name}=={numbers[name]}+{variant}" for name in names]
-    return cuda, pins, ["--index-url", table("torch")["index"] + variant]
+    return Wheels(best.cuda, pins, ["--index-url", table("torch")["index"] + variant])
+
+
+def candidates(facts: Facts, torch: Framework, level: Version) -> Iterator[Candidate]:
+    """The series and variants that suit the interpreter, the C library, the driver and every GPU."""
+    has_audio = any(companion.package.name == "torchaudio" for companion in torch.companions)
+    for row in table("torch")["series"]:
+        series = Series(**row)
+        if not installs_here(facts, series):
+            continue
+        for cuda, targets in torch_variants(facts, series.torch).items():
+            if has_audio and cuda not in torch_variants(facts, series.audio or series.torch):
+                continue
+            serves_every_gpu = all(code_runs(targets, gpu.capability) for gpu in gpus(facts) if gpu.capability)
+            if serves_every_gpu and driver_runs(level, cuda):
+                yield Candidate(series, cuda)
+
+
+def installs_here(facts: Facts, series: Series) -> bool:
+    python, glibc = facts.python.version, facts.system.glibc
+    if python and not is_between(python, *series.python):
+        return False
+    return not glibc or glibc >= version(series.glibc)
+
+
+def merit(facts: Facts, torch: Framework, level: Version, choice: Candidate) -> Merit:
+    series, cuda = version(choice.series.torch), choice.cuda
+    installed = padded_version(torch)
+    nvcc = facts.toolchain.active
+    served_in_full = cuda <= level
+    return Merit(
+        nearness=-abs((series[0] - installed[0]) * 100 + series[1] - installed[1]),
+        series=series,
+        keeps_cuda=cuda == torch.cuda,
+        matches_nvcc=nvcc is not None and nvcc.release[:1] == cuda[:1],
+        served_in_full=served_in_full,
+        nearness_to_driver=cuda if served_in_full else (-cuda[0], -cuda[1]),
+    )
+
+
+def version_numbers(torch: Framework, series: Series) -> dict[str, str]:
+    """Of torch and each companion. Within the installed series, the patch is kept."""
+    installed = padded_version(torch)
+    patch = series.patch
+    if version(series.torch) == installed[:2]:
+        patch = min(installed[2], patch)
+    release = f"{series.torch}.{patch}"
+    return {"torch": release, "torchvision": f"{series.vision}.{patch}", "torchaudio": series.audio or release}
+
+
+def padded_version(torch: Framework) -> Version:
+    return (*version(torch.version), 0, 0)

@@ -2,16 +2,28 @@
 
 from __future__ import annotations
 
+from cudadoctor import recipes
 from cudadoctor.compat.drivers import driver_level, driver_runs, driver_version, first_branch
+from cudadoctor.compat.frameworks import (
+    compatible_frameworks,
+    cuda_frameworks,
+    framework_names,
+    gpus_without_machine_code,
+    has_no_code_for_any_gpu,
+    has_ptx_for,
+    machine_code_targets,
+    traits_named,
+    traits_of,
+)
 from cudadoctor.compat.gpus import gpus
 from cudadoctor.facts import Facts
-from cudadoctor.facts.python import TITLES, Framework
+from cudadoctor.facts.python import Framework
 from cudadoctor.rule import Finding, error, info, rule, warning
 from cudadoctor.steps import advice
 from cudadoctor.support.versions import dotted
 
 from ..shared import together
-from .common import A_GPU, PYTHON, another_build, by_ptx, hopeless, left_out, suited, targets, where
+from .common import A_GPU, PYTHON, cuda_builds_of_unknown_release, imported_from
 
 
 @rule("python.missing", PYTHON)
@@ -20,26 +32,34 @@ def missing(facts: Facts) -> Finding | None:
 
     This matters only under `--need python`. Most often the framework is in another environment than the active one.
     """
-    python = facts.python
-    if "python" not in facts.wants.need or python.frameworks:
+    if "python" not in facts.wants.need or facts.python.frameworks:
         return None
+    python = facts.python
     step = "Activate the environment that has the framework, name it with --python, or install the framework here."
     if not python.executable:
         return error("There is no Python on PATH, so no Python framework can run.", fix=advice(step))
+    titles = ", ".join(traits_named(name).title for name in framework_names())
     return error(
-        f"{python.executable} has none of {', '.join(TITLES.values())}, so no Python code can use a GPU through them.",
+        f"{python.executable} has none of {titles}, so no Python code can use a GPU through them.",
         python.site_packages and f"it imports from {python.site_packages[-1]}",
         fix=advice(step),
     )
 
 
 def not_for_cuda(facts: Facts, framework: Framework) -> Finding:
-    message = f"{framework.title} is a {framework.build} build, so it cannot use the {gpus(facts)[0].name}."
-    if suited(facts) or any(other.build == "CUDA" and not other.cuda for other in facts.python.frameworks):
-        return info(message, where(facts, framework), fix=another_build(facts, framework))
-    chosen = framework.package in ("onnxruntime", "tensorflow-cpu")  # by name, and often as another's dependency
-    report = warning if chosen else error
-    return report(message, where(facts, framework), fix=another_build(facts, framework), stops=True)
+    another_uses_gpu = bool(compatible_frameworks(facts) or cuda_builds_of_unknown_release(facts))
+    if another_uses_gpu:
+        report = info
+    elif framework.package in traits_of(framework).cpu_distributions:
+        report = warning
+    else:
+        report = error
+    return report(
+        f"{framework.title} is a {framework.build} build, so it cannot use the {gpus(facts)[0].name}.",
+        imported_from(facts, framework),
+        fix=lambda: recipes.python.compatible_build(facts, framework),
+        stops=not another_uses_gpu,
+    )
 
 
 @rule("python.cpu-build", PYTHON, after=A_GPU)
@@ -49,24 +69,34 @@ def cpu_build(facts: Facts) -> Finding | None:
     No driver or toolkit changes that: the package has to be replaced. Beside another framework that does use the
     GPU, a CPU build is usually a dependency or a choice, and is only noted.
     """
-    plain = [framework for framework in facts.python.frameworks if framework.build not in ("CUDA", "")]
-    return together(not_for_cuda(facts, framework) for framework in plain if gpus(facts))
+    without_cuda = [framework for framework in facts.python.frameworks if framework.build not in ("CUDA", "")]
+    if not without_cuda or not gpus(facts):
+        return None
+    return together(not_for_cuda(facts, framework) for framework in without_cuda)
 
 
 def unsupported(facts: Facts, framework: Framework) -> Finding | None:
-    unserved = sorted(left_out(facts, framework), key=lambda gpu: by_ptx(framework, gpu))
+    unserved = gpus_without_machine_code(facts, framework)
     if not unserved:
         return None
-    gpu, built = unserved[0], targets(facts, framework)
-    slow = by_ptx(framework, gpu)
-    effect = "it falls back on PTX, which starts slowly and can fail" if slow else "its kernels cannot run on it"
-    listed = framework.architectures or framework.name == "torch"
-    return (error if hopeless(facts, framework) else warning)(
+    if without_ptx := [gpu for gpu in unserved if not has_ptx_for(framework, gpu)]:
+        gpu, effect = without_ptx[0], "its kernels cannot run on it"
+    else:
+        gpu, effect = unserved[0], "it falls back on PTX, which starts slowly and can fail"
+    report = error if has_no_code_for_any_gpu(facts, framework) else warning
+    return report(
         f"{framework} has no code for the {gpu.name} (sm_{gpu.capability}), so {effect}.",
-        f"it has code for {' '.join(f'sm_{target}' for target in built)}" if listed else f"it needs sm_{min(built)}",
-        where(facts, framework),
-        fix=another_build(facts, framework, other=True),
+        describe_targets(facts, framework),
+        imported_from(facts, framework),
+        fix=lambda: recipes.python.compatible_build(facts, framework, avoid_current_cuda=True),
     )
+
+
+def describe_targets(facts: Facts, framework: Framework) -> str:
+    targets = machine_code_targets(facts, framework)
+    if framework.architectures or traits_of(framework).wheels == "pytorch-index":
+        return "it has code for " + " ".join(f"sm_{target}" for target in targets)
+    return f"it needs sm_{min(targets)}"
 
 
 @rule("python.gpu-unsupported", PYTHON, after=(*A_GPU, "driver.gpu-unsupported"))
@@ -81,14 +111,14 @@ def gpu_unsupported(facts: Facts) -> Finding | None:
 
 def ahead_of_driver(facts: Facts, framework: Framework) -> Finding | None:
     level = driver_level(facts)
-    if driver_runs(level, framework.cuda) or hopeless(facts, framework):
+    if driver_runs(level, framework.cuda) or has_no_code_for_any_gpu(facts, framework):
         return None
     branch = first_branch(framework.cuda)
     return error(
         f"Driver {driver_version(facts)} serves CUDA {dotted(level)}, so {framework} cannot use the GPU.",
         branch and f"CUDA {dotted(framework.cuda)} needs driver {branch} or later",
-        where(facts, framework),
-        fix=another_build(facts, framework, other=True),
+        imported_from(facts, framework),
+        fix=lambda: recipes.python.compatible_build(facts, framework, avoid_current_cuda=True),
     )
 
 
@@ -99,4 +129,4 @@ def driver_too_old(facts: Facts) -> Finding | None:
     Only the major number counts: a build for CUDA 12.8 runs on a driver for 12.2, and a build for 13 does not. A
     plain `pip install` takes the newest build without looking at the driver. Another build needs no root.
     """
-    return together(ahead_of_driver(facts, framework) for framework in facts.python.frameworks if framework.cuda)
+    return together(ahead_of_driver(facts, framework) for framework in cuda_frameworks(facts))

@@ -3,122 +3,204 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
+from cudadoctor import recipes
+from cudadoctor.compat.frameworks import compatible_frameworks, cuda_frameworks, traits_of
 from cudadoctor.facts import Facts
-from cudadoctor.facts.python import Companion, Framework, Loaded, Overlap
+from cudadoctor.facts.driver import Library
+from cudadoctor.facts.python import Companion, Framework, Loaded, Overlap, Package
 from cudadoctor.rule import Finding, error, rule, warning
 from cudadoctor.steps import Fix, SetVariable, advice, fix
 from cudadoctor.support.versions import dotted, version
 
 from ..shared import reached_through, together
-from .common import A_GPU, PYTHON, another_build, suited
+from .common import A_GPU, PYTHON, cuda_builds_of_unknown_release
 
-EFFECTS = {  # each library's name in prose, and what an unfit copy does
-    "cudnn": ("cuDNN", error, "convolutions and recurrent layers fail"),
-    "nvJitLink": ("nvJitLink", error, "cuSPARSE does not load, and it fails to start on the GPU"),
-    "nccl": ("NCCL", warning, "its import or its use of several GPUs can fail"),
-    "cublasLt": ("cuBLASLt", warning, "matrix products can fail"),
+
+class Harm(NamedTuple):
+    """What the wrong copy of a library does."""
+
+    title: str  # the library's name in prose
+    report: Callable[..., Finding]
+    effect: str
+
+
+HARMS = {
+    "cudnn": Harm("cuDNN", error, "convolutions and recurrent layers fail"),
+    "nvJitLink": Harm("nvJitLink", error, "cuSPARSE does not load, and it fails to start on the GPU"),
+    "nccl": Harm("NCCL", warning, "its import or its use of several GPUs can fail"),
+    "cublasLt": Harm("cuBLASLt", warning, "matrix products can fail"),
 }
 
 
-def wheels(facts: Facts, framework: Framework, summary: str, wanted: list[str], remove: list[str]) -> Fix:
-    from cudadoctor.recipes import python
-
-    return python.repair(facts, framework, summary, wanted, remove)
+# The wrong copy of a library
 
 
-def right_copy(facts: Facts, framework: Framework, library: Loaded) -> Fix:
-    wheel, entry = library.wheel, library.copy.entry
-    if library.preloaded:
-        return advice(f"Take {library.copy.path} out of LD_PRELOAD.")
-    clash = next((overlap for overlap in facts.python.overlaps if wheel in overlap.packages), None)
-    if clash and not library.foreign:
-        return keep_one(facts, framework, clash)
-    steps = []
-    if not wheel or version(wheel.version) < library.needs:
-        name = wheel.name if wheel else f"nvidia-{library.name.lower()}-cu{framework.cuda[0]}"
-        if not wheel and (library.name == "nvJitLink" or (library.foreign and not entry)):
-            return another_build(facts, framework)
-        bound = f"{name}>={dotted(library.needs)},<{library.needs[0] + 1}"
-        steps.append(wheels(facts, framework, f"Install {name} {dotted(library.needs)} or later.", [bound], []))
-    if entry:
-        shadows = facts.loader.libraries.get(os.path.basename(library.copy.path), ())
-        folders = dict.fromkeys([entry, *(copy.entry for copy in shadows if copy.real == library.copy.real)])
-        removals = [SetVariable("LD_LIBRARY_PATH", folder, "remove") for folder in folders if folder]
-        steps.append(fix(f"Take {entry} out of LD_LIBRARY_PATH.", *removals))
-    if not steps:
-        return advice(f"Put the lib folder of {wheel} first in LD_LIBRARY_PATH, for this environment only.")
-    return Fix(" ".join(one.summary for one in steps), tuple(step for one in steps for step in one.steps))
-
-
-def unfit_copy(facts: Facts, framework: Framework, library: Loaded) -> Finding | None:
-    has, needs = library.version[:2], library.needs
-    paired = library.name == "cublasLt"  # cuBLAS and cuBLASLt are halves of one library
-    if not has or not needs or not ((library.copy.entry and has != needs) if paired else has < needs):
+def wrong_copy(facts: Facts, framework: Framework, library: Loaded) -> Finding | None:
+    if not is_wrong_release(library):
         return None
-    name, report, effect = EFFECTS[library.name]
-    return report(
-        f"{framework.title} loads {name} {dotted(has)} but needs {dotted(needs)}, so {effect}.",
-        f"it loads {library.copy.real}",
-        "LD_PRELOAD names it" if library.preloaded else library.foreign and reached_through(facts, library.copy),
-        library.foreign and library.wheel and f"that copy shadows the environment's {library.wheel}",
-        fix=right_copy(facts, framework, library),
+    harm = HARMS[library.name]
+    evidence = [f"it loads {library.copy.real}"]
+    if library.preloaded:
+        evidence.append("LD_PRELOAD names it")
+    elif library.foreign:
+        evidence.append(reached_through(facts, library.copy))
+    if library.foreign and library.wheel:
+        evidence.append(f"that copy shadows the environment's {library.wheel}")
+    has, needs = dotted(library.version[:2]), dotted(library.needs)
+    return harm.report(
+        f"{framework.title} loads {harm.title} {has} but needs {needs}, so {harm.effect}.",
+        *evidence,
+        fix=lambda: load_right_copy(facts, framework, library),
     )
 
 
-def keep_one(facts: Facts, framework: Framework, overlap: Overlap) -> Fix:
-    """Removing one takes the shared files with it, so all go, and the right one comes back."""
-    keep = next((package for package in overlap.packages if package.name.endswith(f"-cu{framework.cuda[0]}")), None)
-    if not keep:
-        return another_build(facts, framework)
-    rivals = {one.cuda[0] for one in facts.python.frameworks if one.cuda and one.name != "cupy"} - {framework.cuda[0]}
-    if any(package.name.endswith(f"-cu{major}") for package in overlap.packages for major in rivals):
-        return advice("Use builds for one CUDA throughout, or give each framework an environment of its own.")
-    names = [package.name for package in overlap.packages]
-    return wheels(facts, framework, f"Keep only {keep.name}.", [f"{keep.name}=={keep.version}"], names)
+def is_wrong_release(library: Loaded) -> bool:
+    has, needs = library.version[:2], library.needs
+    if not has or not needs:
+        return False
+    if library.name == "cublasLt":  # cuBLAS and cuBLASLt are halves of one library, so a newer one is wrong too
+        return bool(library.copy.entry) and has != needs
+    return has < needs
 
 
-def overwritten(facts: Facts, framework: Framework, overlap: Overlap) -> Finding | None:
-    names = [package.name for package in overlap.packages]
-    listing = " and ".join(map(str, overlap.packages))
-    seen = overlap.on_disk and f"the files on disk are those of {overlap.on_disk}"
-    if framework.package in names:
-        whole = overlap.on_disk == framework.package
-        effect = "an upgrade or removal of one will break it" if whole else "it is not the build that was meant"
-        message = f"{listing} install the same files of {framework.name}, so {effect}."
-        return (warning if whole else error)(message, seen, fix=another_build(facts, framework))
-    own = next((name for name in names if name.endswith(f"-cu{framework.cuda[0]}")), overlap.on_disk)
-    if own == overlap.on_disk or framework.name == "cupy":
+def load_right_copy(facts: Facts, framework: Framework, library: Loaded) -> Fix:
+    wheel, entry = library.wheel, library.copy.entry
+    if library.preloaded:
+        return advice(f"Take {library.copy.path} out of LD_PRELOAD.")
+    overlap = next((overlap for overlap in facts.python.overlaps if wheel in overlap.packages), None)
+    if overlap and not library.foreign:
+        return keep_one_wheel(facts, framework, overlap)
+    if not wheel and (library.name == "nvJitLink" or (library.foreign and not entry)):
+        return recipes.python.compatible_build(facts, framework)
+    fixes = []
+    if not wheel or version(wheel.version) < library.needs:
+        fixes.append(install_newer_wheel(facts, framework, library))
+    if entry:
+        fixes.append(take_out_of_path(facts, library.copy))
+    if not fixes:
+        return advice(f"Put the lib folder of {wheel} first in LD_LIBRARY_PATH, for this environment only.")
+    return Fix(" ".join(one.summary for one in fixes), tuple(step for one in fixes for step in one.steps))
+
+
+def install_newer_wheel(facts: Facts, framework: Framework, library: Loaded) -> Fix:
+    name = library.wheel.name if library.wheel else f"nvidia-{library.name.lower()}-cu{framework.cuda[0]}"
+    needs = dotted(library.needs)
+    requirement = f"{name}>={needs},<{library.needs[0] + 1}"
+    return recipes.python.change_wheels(facts, framework, f"Install {name} {needs} or later.", [requirement])
+
+
+def take_out_of_path(facts: Facts, copy: Library) -> Fix:
+    """Every entry that leads to the same file goes."""
+    namesakes = facts.loader.libraries.get(os.path.basename(copy.path), ())
+    entries = dict.fromkeys([copy.entry, *(other.entry for other in namesakes if other.real == copy.real)])
+    removals = [SetVariable("LD_LIBRARY_PATH", entry, "remove") for entry in entries if entry]
+    return fix(f"Take {copy.entry} out of LD_LIBRARY_PATH.", *removals)
+
+
+# Distributions that overwrite each other
+
+
+def overwritten_framework(facts: Facts, framework: Framework, overlap: Overlap) -> Finding:
+    if overlap.on_disk == framework.package:
+        report, effect = warning, "an upgrade or removal of one will break it"
+    else:
+        report, effect = error, "it is not the build that was meant"
+    return report(
+        f"{listing(overlap)} install the same files of {framework.name}, so {effect}.",
+        files_on_disk(overlap),
+        fix=lambda: recipes.python.compatible_build(facts, framework),
+    )
+
+
+def overwritten_library(facts: Facts, framework: Framework, overlap: Overlap) -> Finding | None:
+    own = wheel_for_cuda_of(framework, overlap)
+    if not own or own.name == overlap.on_disk or not traits_of(framework).uses_cudnn_or_nccl:
         return None
-    message = f"{listing} install the same files, so {framework} can get a library made for another CUDA."
-    return warning(message, seen, fix=keep_one(facts, framework, overlap))
+    return warning(
+        f"{listing(overlap)} install the same files, so {framework} can get a library made for another CUDA.",
+        files_on_disk(overlap),
+        fix=lambda: keep_one_wheel(facts, framework, overlap),
+    )
 
 
-def unmatched(facts: Facts, framework: Framework, companion: Companion) -> Finding | None:
+def keep_one_wheel(facts: Facts, framework: Framework, overlap: Overlap) -> Fix:
+    """Removing one takes the shared files with it, so all go, and the right one comes back."""
+    keep = wheel_for_cuda_of(framework, overlap)
+    if not keep:
+        return recipes.python.compatible_build(facts, framework)
+    for other in cuda_frameworks(facts):
+        needs_another = other.cuda[0] != framework.cuda[0] and wheel_for_cuda_of(other, overlap)
+        if needs_another and traits_of(other).uses_cudnn_or_nccl:
+            return advice("Use builds for one CUDA throughout, or give each framework an environment of its own.")
+    names = [package.name for package in overlap.packages]
+    pin = f"{keep.name}=={keep.version}"
+    return recipes.python.change_wheels(facts, framework, f"Keep only {keep.name}.", [pin], remove=names)
+
+
+def is_party_to(framework: Framework, overlap: Overlap) -> bool:
+    return any(package.name == framework.package for package in overlap.packages)
+
+
+def wheel_for_cuda_of(framework: Framework, overlap: Overlap) -> Package | None:
+    return next((package for package in overlap.packages if package.name.endswith(f"-cu{framework.cuda[0]}")), None)
+
+
+def listing(overlap: Overlap) -> str:
+    return " and ".join(map(str, overlap.packages))
+
+
+def files_on_disk(overlap: Overlap) -> str:
+    return f"the files on disk are those of {overlap.on_disk}" if overlap.on_disk else ""
+
+
+# Packages that were built for another release
+
+
+def unmatched_plugin(facts: Facts, framework: Framework, companion: Companion) -> Finding | None:
     package = companion.package
-    if framework.name == "jax":
-        if version(companion.wants) == version(package.version):
-            return None
-        message = f"JAX's CUDA plugin is {companion.wants} but jaxlib is {package.version}, so JAX will not use it."
-        return error(message, fix=another_build(facts, framework))
+    if version(companion.wants) == version(package.version):
+        return None
+    title = traits_of(framework).title
+    return error(
+        f"{title}'s CUDA plugin is {companion.wants} but {package.name} is {package.version}, "
+        f"so {title} will not use it.",
+        fix=lambda: recipes.python.compatible_build(facts, framework),
+    )
+
+
+def unmatched_companion(facts: Facts, framework: Framework, companion: Companion) -> Finding | None:
     report, effect = error, "importing it fails"
     if companion.wants and version(companion.wants)[:2] != version(framework.version)[:2]:
-        built = f"PyTorch {companion.wants}"
+        built_for = f"{traits_of(framework).title} {companion.wants}"
     elif companion.cuda and companion.cuda[0] != framework.cuda[0]:
-        built = f"CUDA {dotted(companion.cuda)}"
+        built_for = f"CUDA {dotted(companion.cuda)}"
     elif companion.cpu_only:
-        built, report, effect = "the CPU", warning, "its operators cannot use the GPU"
+        built_for = "the CPU"
+        report, effect = warning, "its operators cannot use the GPU"
     else:
         return None
-    message = f"{package} was built for {built} but is installed with {framework}, so {effect}."
-    return report(message, fix=another_build(facts, framework))
+    return report(
+        f"{companion.package} was built for {built_for} but is installed with {framework}, so {effect}.",
+        fix=lambda: recipes.python.compatible_build(facts, framework),
+    )
 
 
 def conflicts(facts: Facts, framework: Framework) -> Iterator[Finding | None]:
-    yield from (unfit_copy(facts, framework, library) for library in framework.libraries)
-    yield from (overwritten(facts, framework, overlap) for overlap in facts.python.overlaps)
-    yield from (unmatched(facts, framework, companion) for companion in framework.companions)
+    for library in framework.libraries:
+        yield wrong_copy(facts, framework, library)
+    for overlap in facts.python.overlaps:
+        if is_party_to(framework, overlap):
+            yield overwritten_framework(facts, framework, overlap)
+        else:
+            yield overwritten_library(facts, framework, overlap)
+    for companion in framework.companions:
+        if traits_of(framework).plugins:
+            yield unmatched_plugin(facts, framework, companion)
+        else:
+            yield unmatched_companion(facts, framework, companion)
 
 
 @rule("python.library-conflict", PYTHON, after=A_GPU)
@@ -130,11 +212,10 @@ def library_conflict(facts: Facts) -> Finding | None:
     Wheels also overwrite each other, as onnxruntime and onnxruntime-gpu do, and torchvision or JAX's plugin can be
     left behind by an upgrade.
     """
-    untold = [one for one in facts.python.frameworks if one.build == "CUDA" and not one.cuda]  # for which CUDA
-    rivals = [
-        overwritten(facts, framework, overlap)
-        for framework in untold
-        for overlap in facts.python.overlaps
-        if any(package.name == framework.package for package in overlap.packages)
-    ]
-    return together([*(found for framework in suited(facts) for found in conflicts(facts, framework)), *rivals])
+    found: list[Finding | None] = []
+    for framework in compatible_frameworks(facts):
+        found += conflicts(facts, framework)
+    for framework in cuda_builds_of_unknown_release(facts):
+        overlaps = [overlap for overlap in facts.python.overlaps if is_party_to(framework, overlap)]
+        found += [overwritten_framework(facts, framework, overlap) for overlap in overlaps]
+    return together(found)

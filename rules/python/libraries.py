@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from cudadoctor import recipes
 from cudadoctor.compat.drivers import driver_level
+from cudadoctor.compat.frameworks import compatible_frameworks, traits_of
 from cudadoctor.compat.toolkits import is_compatible
 from cudadoctor.facts import Facts
 from cudadoctor.facts.python import Framework
@@ -13,76 +14,104 @@ from cudadoctor.steps import Fix, SetVariable, advice, fix
 from cudadoctor.support.versions import dotted
 
 from ..shared import together
-from .common import A_GPU, PYTHON, suited, where
+from .common import A_GPU, PYTHON, imported_from
 
 
-def of_its_major(facts: Facts, framework: Framework) -> Toolkit | None:
+def toolkit_of_its_major(facts: Facts, framework: Framework) -> Toolkit | None:
     return next((toolkit for toolkit in facts.toolchain.toolkits if toolkit.release[0] == framework.cuda[0]), None)
 
 
-def torch_toolkit(facts: Facts) -> Toolkit | None:
-    """The one that torch builds extensions with."""
+# The toolkit that extensions are built with
+
+
+def extension_toolkit(facts: Facts) -> Toolkit | None:
+    """A variable decides, then the nvcc on PATH, then the default link."""
     chain = facts.toolchain
-    named = next((name for name in ("CUDA_HOME", "CUDA_PATH") if facts.system.env.get(name)), "")
-    if chain.active and not named:
+    variable = next((name for name in ("CUDA_HOME", "CUDA_PATH") if facts.system.env.get(name)), "")
+    if chain.active and not variable:
         return chain.active
-    return next((one for one in chain.toolkits if one.root == chain.homes.get(named or DEFAULT_LINK)), None)
+    root = chain.homes.get(variable or DEFAULT_LINK)
+    return next((toolkit for toolkit in chain.toolkits if toolkit.root == root), None)
 
 
-def for_extensions(facts: Facts, torch: Framework) -> Finding | None:
-    toolkit, active = torch_toolkit(facts), facts.toolchain.active
-    if not toolkit or torch.cuda[0] in (toolkit.release[0], active and active.release[0]):
-        return None  # where only CUDA_HOME is wrong, toolkit.mixed says so
+def wrong_toolkit_for_extensions(facts: Facts, framework: Framework) -> Finding | None:
+    toolkit, active = extension_toolkit(facts), facts.toolchain.active
+    if not toolkit or toolkit.release[0] == framework.cuda[0]:
+        return None
+    if active and active.release[0] == framework.cuda[0]:
+        return None  # only CUDA_HOME is wrong, and toolkit.mixed says so
     if not is_compatible(facts, toolkit):
         return None  # the toolkit has to go anyway
-    from cudadoctor.recipes import python
-
-    if other := of_its_major(facts, torch):
-        repair: Fix | None = recipes.installed.put_first(facts, other)
-    else:
-        repair = python.build(facts, torch, driver_level(facts), major=toolkit.release[0])
-    release = dotted(torch.cuda)
     return warning(
-        f"{torch} works, but it would build extensions with {toolkit}, and it refuses another major version.",
-        where(facts, torch),
-        fix=repair or advice(f"Install CUDA {release} beside it: cudadoctor install {release}"),
+        f"{framework} works, but it would build extensions with {toolkit}, and it refuses another major version.",
+        imported_from(facts, framework),
+        fix=lambda: match_majors(facts, framework, toolkit),
     )
 
 
-def supply(facts: Facts, framework: Framework) -> Fix:
-    from cudadoctor.recipes import python
+def match_majors(facts: Facts, framework: Framework, toolkit: Toolkit) -> Fix:
+    if other := toolkit_of_its_major(facts, framework):
+        return recipes.installed.put_first(facts, other)
+    if build := recipes.python.build_for(facts, framework, driver_level(facts), major=toolkit.release[0]):
+        return build
+    release = dotted(framework.cuda)
+    return advice(f"Install CUDA {release} beside it: cudadoctor install {release}")
 
-    if any(name.startswith("libcudnn") for name in framework.absent):
-        for other in facts.python.frameworks:
-            if any(one.name == "cudnn" and not one.foreign for one in other.libraries):
-                return advice(
-                    f"{other.title} needs the cuDNN that is here: give {framework.title} its own environment."
-                )
-    if framework.emptied:  # removing a wheel that shared their files took those too, and pip does not notice
-        pins = [f"{wheel.name}=={wheel.version}" for wheel in framework.emptied]
-        names = [wheel.name for wheel in framework.emptied]
-        return python.repair(facts, framework, "Install again the wheels whose files are gone.", pins, names)
-    toolkit = of_its_major(facts, framework)
-    if toolkit and toolkit.runtime in framework.absent and not any("cudnn" in name for name in framework.absent):
-        step = SetVariable("LD_LIBRARY_PATH", toolkit.lib, "prepend")
-        return fix(f"Add the libraries of {toolkit} to the search path.", step)
-    return python.fitting(facts, framework)
+
+# Libraries that the loader cannot find
 
 
 def without_libraries(facts: Facts, framework: Framework) -> Finding:
     return error(
         f"{framework} needs {', '.join(framework.absent)}, which the loader cannot find, so it cannot use the GPU.",
-        f"the toolkit here is {facts.toolchain.active}" if other_major(facts, framework) else "",
-        where(facts, framework),
-        fix=supply(facts, framework),
+        f"the toolkit here is {facts.toolchain.active}" if needs_another_toolkit(facts, framework) else "",
+        imported_from(facts, framework),
+        fix=lambda: supply_libraries(facts, framework),
     )
 
 
-def other_major(facts: Facts, framework: Framework) -> bool:
+def supply_libraries(facts: Facts, framework: Framework) -> Fix:
+    if lacks_cudnn(framework) and (other := user_of_cudnn_wheel(facts)):
+        return advice(f"{other.title} needs the cuDNN that is here: give {framework.title} its own environment.")
+    if framework.emptied:  # removing a wheel that shared their files took those too, and pip does not notice
+        pins = [f"{wheel.name}=={wheel.version}" for wheel in framework.emptied]
+        names = [wheel.name for wheel in framework.emptied]
+        summary = "Install again the wheels whose files are gone."
+        return recipes.python.change_wheels(facts, framework, summary, pins, remove=names)
+    toolkit = toolkit_of_its_major(facts, framework)
+    if toolkit and toolkit.runtime in framework.absent and not lacks_cudnn(framework):
+        step = SetVariable("LD_LIBRARY_PATH", toolkit.lib, "prepend")
+        return fix(f"Add the libraries of {toolkit} to the search path.", step)
+    return recipes.python.compatible_build(facts, framework)
+
+
+def lacks_cudnn(framework: Framework) -> bool:
+    return any(name.startswith("libcudnn") for name in framework.absent)
+
+
+def user_of_cudnn_wheel(facts: Facts) -> Framework | None:
+    for framework in facts.python.frameworks:
+        if any(library.name == "cudnn" and not library.foreign for library in framework.libraries):
+            return framework
+    return None
+
+
+def needs_another_toolkit(facts: Facts, framework: Framework) -> bool:
     """It counts on a toolkit's libraries, and the toolkit is not the one that it was built for."""
+    if all(name.startswith(("libcudnn", "libnccl")) for name in framework.absent):  # no toolkit has those
+        return False
+    if traits_of(framework).brings_libraries:
+        return False
     active = facts.toolchain.active
-    toolkit_own = any(not name.startswith(("libcudnn", "libnccl")) for name in framework.absent)
-    return bool(active and toolkit_own and framework.name != "torch" and active.release[0] != framework.cuda[0])
+    return active is not None and active.release[0] != framework.cuda[0]
+
+
+def needs_only_the_library_path(facts: Facts, framework: Framework) -> bool:
+    """The toolkit has what it lacks, in a folder that the loader does not search. path.library says so."""
+    active = facts.toolchain.active
+    if not active or active.layout != "nvidia" or active.release[0] != framework.cuda[0] or lacks_cudnn(framework):
+        return False
+    return active.runtime not in facts.loader.libraries
 
 
 @rule("python.toolkit-mismatch", PYTHON, after=A_GPU)
@@ -92,11 +121,13 @@ def toolkit_mismatch(facts: Facts) -> Finding | None:
     PyTorch brings its own libraries, so for it this matters only when an extension is compiled. CuPy, ONNX Runtime,
     TensorFlow and JAX, installed without their CUDA extras, load the toolkit's, whose names carry the major version.
     """
-    return together(
-        for_extensions(facts, framework) if framework.name == "torch" else without_libraries(facts, framework)
-        for framework in suited(facts)
-        if framework.name == "torch" or other_major(facts, framework)
-    )
+    found: list[Finding | None] = []
+    for framework in compatible_frameworks(facts):
+        if traits_of(framework).builds_extensions:
+            found.append(wrong_toolkit_for_extensions(facts, framework))
+        if needs_another_toolkit(facts, framework):
+            found.append(without_libraries(facts, framework))
+    return together(found)
 
 
 @rule("python.library-missing", PYTHON, after=A_GPU)
@@ -106,8 +137,10 @@ def library_missing(facts: Facts) -> Finding | None:
     Only PyTorch brings them unasked. The others have an extra that does, such as `tensorflow[and-cuda]`, and without
     it most fall back to the CPU. ONNX Runtime finds such wheels after `import torch` or `onnxruntime.preload_dlls()`.
     """
-    lacking = [one for one in suited(facts) if one.absent and one.native and not other_major(facts, one)]
-    active = facts.toolchain.active if lacking else None
-    if active and active.runtime not in facts.loader.libraries and active.layout == "nvidia":  # path.library says so
-        lacking = [one for one in lacking if one.cuda[0] != active.release[0] or "libcudnn" in " ".join(one.absent)]
-    return together(without_libraries(facts, framework) for framework in lacking)
+    found = []
+    for framework in compatible_frameworks(facts):
+        if not framework.absent or not framework.native:
+            continue
+        if not needs_another_toolkit(facts, framework) and not needs_only_the_library_path(facts, framework):
+            found.append(without_libraries(facts, framework))
+    return together(found)

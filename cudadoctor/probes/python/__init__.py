@@ -7,19 +7,23 @@ from collections.abc import Callable
 from cudadoctor.facts.driver import Loader
 from cudadoctor.facts.python import Python
 from cudadoctor.host.machine import Host
-from cudadoctor.probes.python.environment import environment
+from cudadoctor.probes.python.environment import find_environment
+from cudadoctor.probes.python.frameworks import candidates
 from cudadoctor.probes.python.packages import installed, overlaps
 
 
 def probe(host: Host, interpreter: str, loader: Callable[[], Loader]) -> Python:
-    python = environment(host, interpreter)
-    packages = installed(host, python.site_packages)
-    python = python._replace(packages=packages, overlaps=tuple(overlaps(host, packages)))
-    if packages.keys() <= {"pip"} and not host.find("torch/version.py", python.site_packages):
+    python = find_environment(host, interpreter)
+    listings = {site: host.names(site) for site in python.site_packages}
+    descriptors = candidates(listings)
+
+    prefixes = [*descriptors, *(prefix for one in descriptors.values() for prefix in one.other_prefixes)]
+    packages = installed(listings, prefixes)
+    rivals = [one.rivals for one in descriptors.values() if one.rivals]
+    python = python._replace(packages=packages, overlaps=tuple(overlaps(host, packages, rivals)))
+    if not descriptors:
         return python
 
-    from cudadoctor.probes.python.frameworks import frameworks
-    from cudadoctor.probes.python.libraries import with_libraries
+    from cudadoctor.probes.python.builds import read_frameworks
 
-    found = [with_libraries(host, python, one, loader()) if one.cuda else one for one in frameworks(host, python)]
-    return python._replace(frameworks=tuple(found))
+    return python._replace(frameworks=read_frameworks(host, python, descriptors, loader))

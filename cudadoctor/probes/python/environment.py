@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from cudadoctor.errors import BadInput, Unanswered
-from cudadoctor.facts.python import EnvironmentKind, Python
+from cudadoctor.facts.python import Python
 from cudadoctor.host.machine import Host
 from cudadoctor.support.versions import version
 
@@ -17,44 +17,49 @@ QUESTION = (  # Python 2 can answer it too
 )
 
 
-def environment(host: Host, given: str) -> Python:
-    executable = behind_pyenv(host, named(host, given) if given else active(host))
+def find_environment(host: Host, given: str) -> Python:
+    executable = behind_pyenv(host, named_interpreter(host, given) if given else active_interpreter(host))
     if not executable:
         return Python()
     try:
-        python = virtual(host, executable) or installation(host, executable) or asked(host, executable)
+        python = read_venv(host, executable) or read_installation(host, executable) or ask_interpreter(host, executable)
     except Unanswered as failure:
         if given:
             raise BadInput(f"--python {given} is not a working Python interpreter: {failure}") from None
         raise
+    if python.kind != "system" and not host.may(python.prefix, os.W_OK):
+        python = python._replace(locked="is read-only")
     sites: dict[str, str] = {}  # by real path, since lib64 is often a link to lib
-    for site in filter(host.exists, (*host.folders("PYTHONPATH"), *with_additions(host, python.site_packages))):
-        sites.setdefault(host.real(site), site)
-    shared = python.kind != "system" and not host.may(python.prefix, os.W_OK)
-    return python._replace(site_packages=tuple(sites.values()), locked="is read-only" if shared else python.locked)
+    for site in (*host.folders("PYTHONPATH"), *with_pth_additions(host, python.site_packages)):
+        if host.exists(site):
+            sites.setdefault(host.real(site), site)
+    return python._replace(site_packages=tuple(sites.values()))
 
 
-def named(host: Host, given: str) -> str:
+def named_interpreter(host: Host, given: str) -> str:
     """--python takes an interpreter, a command's name, or an environment's folder."""
-    path = os.path.join(host.cwd, host.home + given[1:] if given.startswith("~/") else given)
-    path = (host.which(given) if os.sep not in given else "") or os.path.normpath(path)
+    path = host.which(given) if os.sep not in given else ""
+    if not path:
+        expanded = host.home + given[1:] if given.startswith("~/") else given
+        path = os.path.normpath(os.path.join(host.cwd, expanded))
     inside = (os.path.join(path, name) for name in ("bin/python3", "bin/python", "Scripts/python.exe", "python.exe"))
     path = next(filter(host.exists, inside), path)
     if not host.exists(path):
-        raise BadInput(f"--python {given}: {'it is a link to nothing' if host.link(path) else 'there is no such file'}")
-    if host.exists(f"{path}/.") or not host.may(path, os.X_OK):
+        complaint = "it is a link to nothing" if host.link(path) else "there is no such file"
+        raise BadInput(f"--python {given}: {complaint}")
+    if host.is_folder(path) or not host.may(path, os.X_OK):
         raise BadInput(f"--python {given}: it is neither an interpreter nor the folder of an environment")
     return path
 
 
 def on_path(host: Host) -> list[str]:
-    paths = (
-        os.path.join(folder, name) for folder, names in host.programs.items() for name in COMMANDS if name in names
-    )
+    paths = []
+    for folder, names in host.programs.items():
+        paths += [os.path.join(folder, name) for name in COMMANDS if name in names]
     return [path for path in paths if host.may(path, os.X_OK)]
 
 
-def active(host: Host) -> str:
+def active_interpreter(host: Host) -> str:
     """PATH decides, except that tools such as uv name an environment by VIRTUAL_ENV alone."""
     for prefix in host.folders("VIRTUAL_ENV"):
         folder = os.path.join(prefix, "bin")
@@ -68,72 +73,90 @@ def behind_pyenv(host: Host, path: str) -> str:
     root, shims = os.path.split(os.path.dirname(path))
     if shims != "shims" or "pyenv" not in host.peek(path, 4096):
         return path
-    folders = [host.cwd]
-    while folders[-1] != os.path.dirname(folders[-1]):
-        folders.append(os.path.dirname(folders[-1]))
-    local = host.find(".python-version", folders)
-    choice = host.env.get("PYENV_VERSION") or host.peek(
-        f"{local}/.python-version" if local else f"{root}/version", 4096
-    )
-    versions = sorted(host.names(f"{root}/versions"), key=version, reverse=True)
-    for wanted in re.sub(r"#.*", "", choice).replace(":", " ").split():
-        for name in [wanted] if wanted in versions else [name for name in versions if name.startswith(f"{wanted}.")]:
-            if host.exists(candidate := f"{root}/versions/{name}/bin/{os.path.basename(path)}"):
-                return candidate
+    for name in pyenv_versions(host, root):
+        if host.exists(candidate := f"{root}/versions/{name}/bin/{os.path.basename(path)}"):
+            return candidate
     return next((other for other in on_path(host) if os.path.dirname(other) != os.path.dirname(path)), "")
 
 
-def virtual(host: Host, executable: str) -> Python | None:
+def pyenv_versions(host: Host, root: str) -> Iterator[str]:
+    """The installed ones that are chosen, in the order that pyenv tries them. 3.12 stands for its newest patch."""
+    choice = host.env.get("PYENV_VERSION") or host.peek(pyenv_version_file(host, root), 4096)
+    installed = sorted(host.names(f"{root}/versions"), key=version, reverse=True)
+    for wanted in re.sub(r"#.*", "", choice).replace(":", " ").split():
+        if wanted in installed:
+            yield wanted
+        else:
+            yield from (name for name in installed if name.startswith(f"{wanted}."))
+
+
+def pyenv_version_file(host: Host, root: str) -> str:
+    folders = [host.cwd]
+    while folders[-1] != os.path.dirname(folders[-1]):
+        folders.append(os.path.dirname(folders[-1]))
+    nearest = host.find(".python-version", folders)
+    return f"{nearest}/.python-version" if nearest else f"{root}/version"
+
+
+def read_venv(host: Host, executable: str) -> Python | None:
     prefix = os.path.dirname(os.path.dirname(executable))
     lines = (line.partition("=") for line in host.peek(f"{prefix}/pyvenv.cfg", 1 << 16).splitlines())
     settings = {key.strip().lower(): value.strip() for key, _, value in lines}
     if "home" not in settings or not os.path.basename(executable).startswith(("python", "pypy")):
         return None
-    stated = settings.get("version") or settings.get("version_info", "")
     release = version(os.path.basename(host.real(executable)))[:2]
-    release = release if len(release) == 2 else version(stated)[:2]
+    if len(release) < 2:
+        release = version(settings.get("version") or settings.get("version_info", ""))[:2]
     sites = [*host.glob(prefix, "lib*/py*/site-packages"), *host.glob(prefix, "Lib/site-packages")]
     sites = [site for site in sites if version(site[len(prefix) :].replace("lib64", "")) in (release, ())]
     if settings.get("include-system-site-packages", "").lower() == "true":
-        base = installation(host, executable) or installation(host, f"{settings['home']}/python3")
-        sites += (base or asked(host, executable)).site_packages
+        base = read_installation(host, executable) or read_installation(host, f"{settings['home']}/python3")
+        sites += (base or ask_interpreter(host, executable)).site_packages
     return Python(executable, tuple(sites), version=release, prefix=prefix, kind="venv")
 
 
-def installation(host: Host, executable: str) -> Python | None:
+def read_installation(host: Host, executable: str) -> Python | None:
     """An interpreter with its standard library beside it: a distribution's, conda's, pyenv's or uv's."""
     folder, name = os.path.split(host.real(executable))
     prefix = os.path.dirname(folder)
-    landmarks = host.glob(prefix, f"lib*/{name}/os.py") if name.startswith("python3.") else ()
+    if not name.startswith("python3."):
+        return None
+    landmarks = host.glob(prefix, f"lib*/{name}/os.py")
     if not landmarks or host.env.get("PYTHONHOME") or host.peek(executable, 2) == "#!":
         return None
-    base = host.env.get("PYTHONUSERBASE") or f"{host.home}/.local"
-    sites = [] if host.env.get("PYTHONNOUSERSITE") else [f"{base}/lib/{name}/site-packages"]
+    sites = []
+    if not host.env.get("PYTHONNOUSERSITE"):
+        base = host.env.get("PYTHONUSERBASE") or f"{host.home}/.local"
+        sites.append(f"{base}/lib/{name}/site-packages")
     if host.exists(f"{prefix}/lib/python3/dist-packages"):  # Debian
         sites += [f"{prefix}/{path}/dist-packages" for path in (f"local/lib/{name}", "lib/python3", f"lib/{name}")]
     else:
         sites += [f"{prefix}/{lib}/{name}/site-packages" for lib in ("local/lib64", "local/lib", "lib64", "lib")]
-    return described(host, executable, prefix, name, landmarks[0], sites)
+    python = Python(executable, tuple(sites), version=version(name)[:2], prefix=prefix)
+    return with_kind(host, python, standard_library=os.path.dirname(landmarks[0]))
 
 
-def asked(host: Host, executable: str) -> Python:
+def ask_interpreter(host: Host, executable: str) -> Python:
     code, text = host.run(executable, "-B", "-c", QUESTION)
     answer = text.replace("\r", "").partition("\nprefix\n")[2].splitlines()
     if code or len(answer) < 3:
         raise Unanswered(f"{executable} does not answer as Python does: {text.strip()[:200] or f'status {code}'}")
     prefix, release, landmark, *path = answer
-    return described(host, executable, prefix, release, landmark, filter(os.path.isabs, path))
+    python = Python(executable, tuple(filter(os.path.isabs, path)), version=version(release)[:2], prefix=prefix)
+    return with_kind(host, python, standard_library=os.path.dirname(landmark))
 
 
-def described(host: Host, executable: str, prefix: str, release: str, landmark: str, sites: Iterable[str]) -> Python:
-    """`landmark` is the standard library's os.py."""
-    marks: dict[str, EnvironmentKind] = {"pyvenv.cfg": "venv", "conda-meta": "conda"}
-    kind: EnvironmentKind = next((kind for mark, kind in marks.items() if host.exists(f"{prefix}/{mark}")), "system")
-    managed = kind != "venv" and host.exists(f"{os.path.dirname(landmark)}/EXTERNALLY-MANAGED")
-    return Python(executable, tuple(sites), (), version(release)[:2], prefix, kind, "is externally managed" * managed)
+def with_kind(host: Host, python: Python, standard_library: str) -> Python:
+    if host.exists(f"{python.prefix}/pyvenv.cfg"):
+        return python._replace(kind="venv")
+    if host.exists(f"{python.prefix}/conda-meta"):
+        python = python._replace(kind="conda")
+    if host.exists(f"{standard_library}/EXTERNALLY-MANAGED"):
+        python = python._replace(locked="is externally managed")
+    return python
 
 
-def with_additions(host: Host, sites: Iterable[str]) -> Iterator[str]:
+def with_pth_additions(host: Host, sites: Iterable[str]) -> Iterator[str]:
     """Each folder, then those that its .pth files add. The lines of code in such files are passed over."""
     for site in sites:
         yield site

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
 
 from cudadoctor.compat.frameworks import providers, site_of
@@ -12,30 +12,56 @@ from cudadoctor.facts.python import Overlap, Package
 from cudadoctor.host.machine import Host
 from cudadoctor.support.versions import version
 
-STEMS = ("torch", "jax", "tensorflow", "tf_nightly", "cupy", "onnxruntime", "nvidia", "pip-")
+ALWAYS_LISTED = ("nvidia", "pip-")
 SHARED_FOLDERS = ("nvidia-cudnn-cu", "nvidia-nccl-cu")  # their files have the same names for every CUDA
 
 
-def installed(host: Host, sites: Iterable[str]) -> dict[str, Package]:
+def installed(listings: Mapping[str, Sequence[str]], prefixes: Iterable[str]) -> dict[str, Package]:
     """The first folder wins, as it does for imports. Within one, a leftover of an older version loses."""
+    wanted = (*prefixes, *ALWAYS_LISTED)
     packages: dict[str, Package] = {}
-    for site in sites:
-        entries = [entry for entry in host.names(site) if entry.endswith("-info") and entry.lower().startswith(STEMS)]
+    for site, listing in listings.items():
+        entries = [entry for entry in listing if entry.endswith("-info") and entry.lower().startswith(wanted)]
         for entry in sorted(entries, key=lambda entry: version(entry.partition("-")[2]), reverse=True):
-            name, number, *_ = *entry.rpartition(".")[0].split("-"), ""
-            name = name.lower().replace("_", "-")
-            packages.setdefault(name, Package(name, number, os.path.join(site, entry)))
+            package = package_at(site, entry)
+            packages.setdefault(package.name, package)
     return packages
+
+
+def package_at(site: str, entry: str) -> Package:
+    """From a name such as jax_cuda12_plugin-0.6.1.dist-info, or cupy-13.6.0-py3.12.egg-info."""
+    name, _, rest = entry.rpartition(".")[0].partition("-")
+    return Package(name.lower().replace("_", "-"), rest.partition("-")[0], os.path.join(site, entry))
 
 
 def requirement(host: Host, package: Package, name: str, operators: str = "==|>=") -> str:
     """The lowest version of another distribution that this one asks for, under any extra."""
+    start = f"Requires-Dist: {name}"
     for line in host.peek(f"{package.info}/METADATA", 1 << 16).splitlines():
-        wanted = line.removeprefix(f"Requires-Dist: {name}")
-        if wanted != line and wanted[:1] in tuple(" (<=>"):
+        wanted = line.removeprefix(start)
+        if line.startswith(start) and wanted.startswith((" ", "(", "<", "=", ">")):
             found = re.search(rf"(?:{operators}) *([0-9][0-9.]*[0-9])", wanted.partition(";")[0])
             return found[1] if found else ""
     return ""
+
+
+def overlaps(host: Host, packages: Mapping[str, Package], rivals: Iterable[str]) -> Iterator[Overlap]:
+    """pip lets one distribution overwrite another's files. The sizes in RECORD tell which came last."""
+    groups = [providers(packages, pattern) for pattern in rivals]
+    for prefix in SHARED_FOLDERS:
+        groups.append(sharing_files(host, [package for name, package in packages.items() if name.startswith(prefix)]))
+    for group in groups:
+        if len(group) > 1:
+            whole = [package.name for package in group if is_intact(host, package)]
+            yield Overlap(tuple(group), on_disk=whole[0] if len(whole) == 1 else "")
+
+
+def sharing_files(host: Host, wheels: Sequence[Package]) -> list[Package]:
+    sharing: set[Package] = set()
+    for one, other in combinations(wheels, 2):
+        if site_of(one) == site_of(other) and binaries(host, one).keys() & binaries(host, other).keys():
+            sharing |= {one, other}
+    return sorted(sharing)
 
 
 def binaries(host: Host, package: Package) -> dict[str, str]:
@@ -44,20 +70,10 @@ def binaries(host: Host, package: Package) -> dict[str, str]:
     return {row[0]: row[-1] for row in rows}
 
 
-def overlaps(host: Host, packages: Mapping[str, Package]) -> Iterator[Overlap]:
-    """pip lets one distribution overwrite another's files. The sizes in RECORD tell which came last."""
-    groups = [providers(packages, module) for module in ("cupy", "onnxruntime")]
-    for stem in SHARED_FOLDERS:
-        wheels = sorted(package for name, package in packages.items() if name.startswith(stem))
-        pairs = [(a, b) for a, b in combinations(wheels, 2) if site_of(a) == site_of(b)]
-        groups.append(sorted({p for a, b in pairs if binaries(host, a).keys() & binaries(host, b) for p in (a, b)}))
-    for group in groups:
-        if len(group) > 1:
-            whole = [package.name for package in group if intact(host, package)]
-            yield Overlap(tuple(group), whole[0] if len(whole) == 1 else "")
-
-
-def intact(host: Host, package: Package) -> bool:
+def is_intact(host: Host, package: Package) -> bool:
     recorded = binaries(host, package)
-    found = {path: status.st_size for path in recorded if (status := host.stat(f"{site_of(package)}/{path}"))}
-    return bool(recorded) and recorded == {path: str(size) for path, size in found.items()}
+    for path, size in recorded.items():
+        status = host.stat(f"{site_of(package)}/{path}")
+        if not status or str(status.st_size) != size:
+            return False
+    return bool(recorded)
