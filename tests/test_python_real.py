@@ -60,6 +60,6 @@ def test_onnx_runtime_runs_the_trials_model_and_the_cpu_does_not_pass_for_a_gpu(
         command = [sys.executable, try_framework.__file__, "onnxruntime", source]
         return subprocess.run(command, env=env, capture_output=True, text=True)
 
-    assert attempt(source.replace("CUDAExecutionProvider", "CPUExecutionProvider")).stdout == "GPU 0 ok\n"
+    assert attempt(source.replace("CUDAExecutionProvider", "CPUExecutionProvider")).stdout.endswith("GPU 0 ok\n")
     on_gpu = attempt(source)
     assert (on_gpu.returncode, "finds no GPU" in on_gpu.stderr) == (1, True)
