@@ -120,12 +120,10 @@ def rules_for(request: Request) -> dict[str, Rule]:
 
 
 def diagnose_anonymously(facts: Facts, rules: Mapping[str, Rule]) -> Report:
-    import platform
-
     from cudadoctor.engine.verdict import diagnose
     from cudadoctor.snapshots.redaction import for_this_machine
 
-    env = Host().env
-    users = [env.get(name, "") for name in ("SUDO_USER", "USER", "LOGNAME", "USERNAME")]
-    redact = for_this_machine(facts, users, hosts=[platform.node(), env.get("HOSTNAME", "")])
+    host = Host()
+    users = [host.env.get(name, "") for name in ("SUDO_USER", "USER", "LOGNAME", "USERNAME")]
+    redact = for_this_machine(facts, users, hosts=[host.hostname, host.env.get("HOSTNAME", "")])
     return diagnose(redact.facts(facts), rules, redact)

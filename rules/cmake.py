@@ -93,20 +93,19 @@ def outgrown_toolkit(facts: Facts, toolkit: Toolkit) -> Finding | None:
 
 
 def hard_coded(facts: Facts, toolkit: Toolkit) -> Finding | None:
+    """A dead compiler stops the build. A dead folder need not, since nvcc finds its own headers and libraries."""
     lines = [line for file in facts.project.build_files for line in file.dead]
     if not lines:
         return None
-    first, path = lines[0], lines[0].text.partition("=")[2]
-    right = facts.toolchain.command if "nvcc" in os.path.basename(path) else toolkit.home
-    step = f"On line {first.number}, write {right} in its place."
+    compilers = [line for line in lines if "nvcc" in os.path.basename(line.text)]
+    first = (compilers or lines)[0]
+    path = first.text.partition("=")[2]
+    effect = "the build does not find CUDA" if compilers else "whatever the build takes from there is missing"
+    step = f"On line {first.number}, write {facts.toolchain.command if compilers else toolkit.home} in its place."
     if facts.project.uses_cmake:
         step += " `cudadoctor flags --for cmake` prints the settings that work here."
-    return warning(
-        f"{first.path} names {path}, which this machine does not have, so the build does not find CUDA.",
-        *lines,
-        fix=advice(step),
-        stops=True,
-    )
+    message = f"{first.path} names {path}, which this machine does not have, so {effect}."
+    return warning(message, *lines, fix=advice(step), stops=bool(compilers))
 
 
 @rule("cmake.cuda-compiler", BUILD, after=("toolkit.not-on-path",))

@@ -45,8 +45,6 @@ BESIDE_THE_DOOR = (  # these touch only cudadoctor's own code, arguments and ter
     "cudadoctor.engine.modules",
     "cudadoctor.engine.sites",
     "cudadoctor.reports.terminal",
-    "cudadoctor.snapshots.storage",
-    "cudadoctor.snapshots.fleet",
 )
 
 

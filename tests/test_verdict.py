@@ -196,6 +196,12 @@ def test_a_build_that_stops_is_no_yes(areas):
     assert diagnose(machine(**areas, wants={"need": ("run",)}), RULES).ok
 
 
+def test_a_dead_folder_in_a_build_file_is_only_a_trap():
+    dead = BuildFile(MAKEFILE, dead=(Line(MAKEFILE, 1, "CUDA_HOME=/gone"),))
+    report = diagnose(machine(project={"build_files": (dead,)}), RULES)
+    assert (report.can["build"], report.status) == (True, "warning")
+
+
 def test_a_snapshots_plan_holds_nothing_of_its_reader(tmp_path):
     system = {"programs": {}, "interpreter": WORKSTATION.system.interpreter._replace(path="/opt/theirs/bin/python")}
     (tmp_path / "s.json").write_text(saved(machine(NEW_GCC, system=system)))

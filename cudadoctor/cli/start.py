@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+import types
 
 from cudadoctor.host.fork import fork_driver, forked
 
@@ -19,6 +20,18 @@ def will_ask(words: "list[str]") -> bool:
     return sys.platform == "linux" and absolute and "SUDO_UID" not in os.environ and not os.path.exists("libcuda.so.1")
 
 
+def import_distro() -> None:
+    """distro imports logging and json for its own command line alone, and they would add a tenth to a check."""
+    unused = [name for name in ("logging", "json") if name not in sys.modules]
+    for name in unused:
+        sys.modules[name] = types.ModuleType(name)
+    try:
+        import distro  # noqa: F401
+    finally:
+        for name in unused:
+            del sys.modules[name]
+
+
 def main() -> None:
     """A check is over in a tenth of a second, of which collecting garbage and tearing down would take a fifth."""
     gc.set_threshold(100_000)
@@ -26,6 +39,7 @@ def main() -> None:
     try:
         if will_ask(sys.argv[1:]):
             fork_driver()
+        import_distro()
         from cudadoctor.cli.main import main as run_command
 
         status = run_command()

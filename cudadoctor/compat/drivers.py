@@ -8,7 +8,7 @@ from cudadoctor.facts import Facts
 from cudadoctor.support.tables import table
 from cudadoctor.support.versions import Version, version
 
-DRIVER_PACKAGE = re.compile(
+DRIVER_PACKAGE = (
     r"(?:cuda-drivers|libcuda1|libnvidia-(?:compute|ml1)|linux-modules-nvidia|(?:a?kmod-|xorg-x11-drv-)nvidia"
     r"|nvidia-(?:driver|dkms|open(?!cl-dev|jdk)|kernel|utils|headless|compute-utils|fabric|smi|tesla|lts|\d+xx))[\w.+-]*|nvidia"
 )
@@ -41,7 +41,9 @@ def driver_runs(level: Version, release: Version) -> bool:
 
 
 def is_driver_package(name: str) -> bool:
-    return bool(DRIVER_PACKAGE.fullmatch(name)) and not re.search(r"pinning|assistant|local-repo|kernel-common$", name)
+    return bool(re.fullmatch(DRIVER_PACKAGE, name)) and not re.search(
+        r"pinning|assistant|local-repo|kernel-common$", name
+    )
 
 
 def why_no_driver_here(facts: Facts) -> str:

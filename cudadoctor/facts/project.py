@@ -7,6 +7,7 @@ from cudadoctor.support.versions import Version, dotted
 
 CutlassOrigin = Literal["project", "clone", "pip", "system"]  # a project has a submodule or a copy inside it
 Editor = Literal["vscode", "clangd"]
+CACHED = ":STRING"  # follows the name of a CMake setting that is only a default, which -D overrides
 
 
 class Cutlass(NamedTuple):

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from cudadoctor.facts.system import JOB_VARIABLES, Interpreter, Line, Platform, System
 from cudadoctor.host.machine import Host
+from cudadoctor.host.os_release import os_release
 from cudadoctor.support.tables import table
 from cudadoctor.support.versions import version
 
@@ -48,9 +49,7 @@ def common(host: Host, user: str = "") -> System:
 
 
 def probe(host: Host) -> System:
-    from cudadoctor.host.os_release import os_release  # slow to import, so it is left to this probe's thread
-
-    fields = os_release(host)
+    fields = os_release()
     name = fields.get("pretty_name", "Linux")
     if board := jetson(host):
         name += f" on {board}"

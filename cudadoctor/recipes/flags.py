@@ -9,7 +9,7 @@ from cudadoctor.compat.compilers import compiles_with
 from cudadoctor.compat.targets import Target, from_nvcc, targets_for_gpus, to_cmake, to_nvcc, to_torch
 from cudadoctor.compat.toolkits import architectures, best_toolkit, is_compatible
 from cudadoctor.facts import Facts
-from cudadoctor.facts.project import BuildFile, Cutlass, Project
+from cudadoctor.facts.project import CACHED, BuildFile, Cutlass, Project
 from cudadoctor.facts.system import Line
 from cudadoctor.facts.toolchain import Compiler, Toolchain, Toolkit
 from cudadoctor.support.versions import Version
@@ -228,7 +228,8 @@ def project_as_built(project: Project, tool: Tool) -> Project:
     build_files = []
     for file in cmake_lists(project):
         dead_compilers = tuple(line for line in file.dead if sets_cmake_compiler(line))
-        build_files.append(file._replace(dead=dead_compilers))
+        fixed_targets = tuple(line for line in file.targets if CACHED not in line.text)
+        build_files.append(file._replace(dead=dead_compilers, targets=fixed_targets))
     return project._replace(
         variables=tuple(variable for variable in project.variables if variable.name != "CUDACXX"),
         caches=tuple(cache._replace(architectures=None) for cache in project.caches),

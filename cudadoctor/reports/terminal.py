@@ -5,10 +5,8 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TextIO, Union
-
-from rich.cells import cell_len
 
 from cudadoctor.engine.summary import all_clear, areas, details, ignored_line, machine_line
 from cudadoctor.engine.verdict import Report
@@ -25,9 +23,17 @@ COLOURS = {
     "absent": "dim",
     "ignored": "dim",
 }
-# in Unicode, and in ASCII
-MARKS = {"ok": "✓+", "error": "✗x", "warning": "!!", "unknown": "??", "absent": "--", "ignored": "~~"}
+MARKS = {"ok": "✓", "error": "✗", "warning": "!", "unknown": "?", "absent": "-", "ignored": "~"}
+ASCII_MARKS = MARKS | {"ok": "+", "error": "x"}
 ANSWERS = {True: ("yes", "bold green"), False: ("no", "bold red"), None: ("unknown", "bold yellow")}
+STYLES = {
+    "bold": "1",
+    "dim": "2",
+    "red": "31",
+    "green": "32",
+    "yellow": "33",
+    "cyan": "36",
+}  # rich takes too long to load
 WIDEST = 110
 MOST_STEPS = 6
 
@@ -46,14 +52,14 @@ class Page:
         window = os.get_terminal_size(self.file.fileno()).columns if self.file.isatty() else 0
         self.width = min(int(columns) if columns.isdecimal() else window or 80, WIDEST)
         self.sized = bool(window) or columns.isdecimal()
-        self.paint = painter(self.file)
+        self.coloured = takes_colour(self.file)
         self.lines: list[Sequence[Part]] = []
 
     def line(self, *parts: Part) -> None:
         self.lines.append(parts)
 
     def prose(self, text: str, *label: Part, style: str = "") -> None:
-        indent = sum(cell_len(part if isinstance(part, str) else part[0]) for part in label)
+        indent = sum(columns_of(part if isinstance(part, str) else part[0]) for part in label)
         for number, row in enumerate(wrapped(printable(text).split(), max(self.width - indent, 20))):
             self.line(*([" " * indent] if number else label), (row, style))
 
@@ -89,6 +95,11 @@ class Page:
         if finding.fix:
             self.fix(finding.fix, brief=brief)
 
+    def paint(self, text: str, style: str) -> str:
+        if not (self.coloured and text and style):
+            return text
+        return f"\x1b[{';'.join(STYLES[word] for word in style.split())}m{text}\x1b[0m"
+
     def flush(self) -> None:
         parts = [part for line in self.lines for part in (*line, "\n")]
         self.lines = []
@@ -96,21 +107,24 @@ class Page:
         print(text, end="", file=self.file, flush=True)
 
 
-def painter(file: TextIO) -> Callable[[str, str], str]:
-    """Only rich's styles are loaded, and only for a terminal: its Console would add a quarter to a check's time."""
+def takes_colour(file: TextIO) -> bool:
     env = os.environ
     capable = file.isatty() and env.get("TERM") != "dumb" and (os.name != "nt" or "WT_SESSION" in env)
-    if env.get("NO_COLOR") or not (capable or env.get("FORCE_COLOR")):
-        return lambda text, style: text
-    from rich.style import Style
+    return not env.get("NO_COLOR") and (capable or bool(env.get("FORCE_COLOR")))
 
-    return lambda text, style: Style.parse(style).render(text)
+
+def columns_of(text: str) -> int:
+    if text.isascii() or text in MARKS.values():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
 
 
 def wrapped(words: list[str], room: int) -> Iterator[str]:
     row = ""
     for word in words:
-        if row and cell_len(f"{row} {word}") > room:
+        if row and columns_of(f"{row} {word}") > room:
             yield row
             row = ""
         row = f"{row} {word}" if row else word
@@ -125,7 +139,8 @@ def add_report(page: Page, report: Report, verbose: bool = False) -> None:
     # in the C locale Python turns to UTF-8 mode, whatever the terminal can show
     ascii_only = not page.file.encoding.lower().startswith("utf") or bool(sys.flags.utf8_mode)
     for area in areas(report):
-        page.prose(area.text, (MARKS[area.state][ascii_only], COLOURS[area.state]), (f" {area.name:10}", "bold"))
+        mark = (ASCII_MARKS if ascii_only else MARKS)[area.state]
+        page.prose(area.text, (mark, COLOURS[area.state]), (f" {area.name:10}", "bold"))
     if verbose:
         page.line()
         for name, value in details(report.facts):

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from cudadoctor.engine.verdict import Report, Status
 from cudadoctor.errors import BadInput
 from cudadoctor.facts.wants import Wants
+from cudadoctor.host.arguments import names_in
 from cudadoctor.rule import Rule, Severity
 from cudadoctor.snapshots.fingerprint import fingerprint
 from cudadoctor.snapshots.storage import load, replay
@@ -85,9 +86,8 @@ def files_of(groups: Iterable[Group]) -> list[str]:
 def snapshot_files(paths: Iterable[str]) -> Iterator[str]:
     """A folder stands for its .json files, since PowerShell expands no wildcards and a command line has a limit."""
     for path in paths:
-        try:
-            names = os.listdir(path)
-        except OSError:
+        names = names_in(path)
+        if names is None:
             yield path
             continue
         snapshots = [name for name in names if name.lower().endswith(".json") and not name.startswith(".")]

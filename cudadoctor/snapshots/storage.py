@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +11,7 @@ from cudadoctor.engine.summary import areas, details
 from cudadoctor.engine.verdict import Report, diagnose
 from cudadoctor.errors import BadInput
 from cudadoctor.facts import Facts
+from cudadoctor.host.arguments import read_argument
 from cudadoctor.rule import Rule
 from cudadoctor.support.serialize import WrongType, reader, serialize
 from cudadoctor.support.text import decode
@@ -26,11 +26,7 @@ def saved(facts: Facts) -> str:
 
 
 def load(path: str) -> Facts:
-    try:
-        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
-            data = file.read(SIZE_LIMIT + 1)
-    except OSError as failure:
-        raise BadInput(f"{path} cannot be read: {failure.strerror}") from None
+    data = read_argument(path, SIZE_LIMIT + 1)
     if len(data) > SIZE_LIMIT:
         raise BadInput(f"{path} is larger than {SIZE_LIMIT >> 20} MB, the limit for a snapshot")
     return parse(path, decode(data))

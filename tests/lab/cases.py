@@ -33,7 +33,9 @@ def case(errors: str = "", **more: str) -> Callable[[Callable[[Machine], None]],
 
     def register(build: Callable[[Machine], None]) -> None:
         lists = {key: tuple(words.split()) for key, words in {"errors": errors, **more}.items()}
-        CASES[build.__name__.replace("_", "-")] = Case(build, **lists)
+        name = build.__name__.replace("_", "-")
+        assert name not in CASES or CASES[name].build.__code__ == build.__code__, f"two machines are named {name}"
+        CASES[name] = Case(build, **lists)
 
     return register
 

@@ -98,7 +98,7 @@ class PackagesHandler(Handler[Packages]):
     def script_refusals(self, command: list[str], driver_allowed: bool) -> Iterator[str]:
         if not driver_allowed:
             reason = "This would touch the driver. To allow that, add --driver."
-            yield join(["refuse", f"^Inst (?:{DRIVER_PACKAGE.pattern})[ :]", reason, *command])
+            yield join(["refuse", f"^Inst (?:{DRIVER_PACKAGE})[ :]", reason, *command])
         shown = "|".join(map(re.escape, (*self.step.remove, *self.step.displaces)))
         yield join(["refuse", f"^Remv (?!(?:{shown})[ :])", "The plan did not show that removal.", *command])
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import importlib
-import sys
 
 from cudadoctor.cli.options import add_request_options, request_of
 from cudadoctor.doctor import examine
@@ -31,11 +30,6 @@ def run(args: argparse.Namespace) -> int:
     form = f"cudadoctor.reports.{args.form or 'terminal'}"
     request = request_of(args)._replace(deep=args.deep, anonymous=args.form == "markdown")
 
-    def load_report() -> None:
-        module = importlib.import_module(form)
-        if not args.form:
-            module.painter(sys.stdout)
-
-    report = examine(request, meanwhile=load_report)
+    report = examine(request, meanwhile=lambda: importlib.import_module(form))
     importlib.import_module(form).show(report, args.verbose)
     return int(report.status == "error" or (args.strict and report.status == "warning"))

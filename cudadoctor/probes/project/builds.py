@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cudadoctor.compat.targets import NVCC_TARGET, from_setting
-from cudadoctor.facts.project import BuildFile, Cache, Program
+from cudadoctor.facts.project import CACHED, BuildFile, Cache, Program
 from cudadoctor.facts.system import Line
 from cudadoctor.host.machine import Host
 from cudadoctor.probes.project.files import FILE_LIMIT, program, some_names
@@ -21,7 +21,7 @@ TOOLKIT_SETTING = (
     r"""(?::[A-Z]+=| ?:?= ?| )["']?(/[\w./+-]+)(?=["') ]|$)"""
 )
 TARGET_LIST = (
-    r"(?i)set ?\( ?(CMAKE_CUDA_ARCHITECTURES) ([^()]*?)(?: CACHE\b|\))"
+    r"(?i)set ?\( ?(CMAKE_CUDA_ARCHITECTURES) ([^()]*?)(?:( CACHE)\b|\))"
     r"""|(CMAKE_CUDA_ARCHITECTURES|CUDAARCHS|TORCH_CUDA_ARCH_LIST|CUTLASS_NVCC_ARCHS)=("[^"]*"|'[^']*'|\S*)"""
 )
 CHOOSES = r"(?i)CUDA_?ARCH|NVCC_ARCHS|-gencode|--generate-code|--gpu-arch|-arch[= ](?!x86|arm)"
@@ -79,9 +79,10 @@ def statements(text: str) -> Iterator[Statement]:
 def target_settings(line: str) -> list[str]:
     flags = [flag.rstrip("\"')\\") for flag in re.findall(NVCC_TARGET, line)]
     lists = []
-    for in_cmake, words, variable, value in re.findall(TARGET_LIST, line):
+    for in_cmake, words, is_default, variable, value in re.findall(TARGET_LIST, line):
         items = ";".join(words.replace('"', "").split()) if in_cmake else value.strip("\"'")
-        lists.append(f"{(in_cmake or variable).upper()}={items}")
+        name = (in_cmake or variable).upper()
+        lists.append(f"{name}{CACHED}={items}" if is_default else f"{name}={items}")
     return flags + lists
 
 
