@@ -1,9 +1,7 @@
 """One examination, from a request to a report."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Optional
 
 from cudadoctor.errors import BadInput, Unanswered, unknown_name
 from cudadoctor.host.machine import Host
@@ -32,11 +30,11 @@ class Request(NamedTuple):
     snapshot: str = ""  # a file to judge in place of this machine
     config: str = ""  # a file in place of the nearest cudadoctor.toml
     rules: tuple[str, ...] = ()  # a site's folders
-    env: Mapping[str, str] | None = None  # in place of this process's environment
+    env: Optional[Mapping[str, str]] = None  # in place of this process's environment
     anonymous: bool = False  # the report is for strangers, so personal details are taken out
 
 
-def examine(request: Request, meanwhile: Callable[[], object] = lambda: None) -> Report:
+def examine(request: Request, meanwhile: Callable[[], object] = lambda: None) -> "Report":
     """Probe the machine and judge it. `meanwhile` is work to do while the probes wait for answers."""
     if request.snapshot:
         return examine_snapshot(request)
@@ -60,7 +58,7 @@ def examine(request: Request, meanwhile: Callable[[], object] = lambda: None) ->
     return diagnose_anonymously(facts, rules) if request.anonymous else diagnose(facts, rules)
 
 
-def examine_snapshot(request: Request) -> Report:
+def examine_snapshot(request: Request) -> "Report":
     """Nothing of this machine counts, not even its cudadoctor.toml: the snapshot has the reporter's."""
     from cudadoctor.snapshots.storage import load, replay
 
@@ -70,13 +68,13 @@ def examine_snapshot(request: Request) -> Report:
     return replay(request.snapshot, facts._replace(wants=wants_for(request)(facts.wants)), rules_for(request))
 
 
-def wants_for(request: Request) -> Callable[[Wants], Wants]:
+def wants_for(request: Request) -> Callable[["Wants"], "Wants"]:
     """From a snapshot's own wants to those that it is judged by."""
     configured = configured_wants(request) if request.config else None
     return lambda own: overruled(configured or own, request)
 
 
-def configured_wants(request: Request) -> Wants:
+def configured_wants(request: Request) -> "Wants":
     from cudadoctor.engine.outcomes import UNKNOWN
     from cudadoctor.probes.config import named_wants, project_wants
     from cudadoctor.probes.survey import Task
@@ -84,7 +82,7 @@ def configured_wants(request: Request) -> Wants:
     def rule_ids() -> list[str]:
         return [*rules_for(request), UNKNOWN]
 
-    def find() -> Wants:
+    def find() -> "Wants":
         return named_wants(host, request.config, rule_ids) if request.config else project_wants(host, rule_ids)
 
     host = Host(request.env, max(request.timeout, 2))
@@ -97,7 +95,7 @@ def configured_wants(request: Request) -> Wants:
         raise Unanswered(f"{search}: {failure}") from None
 
 
-def overruled(wants: Wants, request: Request) -> Wants:
+def overruled(wants: "Wants", request: Request) -> "Wants":
     """--need takes the place of the project's list, and --ignore adds to it."""
     from cudadoctor.facts.wants import ABILITIES
 
@@ -105,7 +103,7 @@ def overruled(wants: Wants, request: Request) -> Wants:
     return wants._replace(need=need or wants.need, ignore=(*wants.ignore, *request.ignore))
 
 
-def rules_for(request: Request) -> dict[str, Rule]:
+def rules_for(request: Request) -> dict[str, "Rule"]:
     """The rules to judge by, once the names in the request are known to be right."""
     from cudadoctor.engine.loading import load_rules
     from cudadoctor.engine.outcomes import UNKNOWN
@@ -119,7 +117,7 @@ def rules_for(request: Request) -> dict[str, Rule]:
     return rules
 
 
-def diagnose_anonymously(facts: Facts, rules: Mapping[str, Rule]) -> Report:
+def diagnose_anonymously(facts: "Facts", rules: Mapping[str, "Rule"]) -> "Report":
     from cudadoctor.engine.verdict import diagnose
     from cudadoctor.snapshots.redaction import for_this_machine
 

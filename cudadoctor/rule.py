@@ -1,9 +1,7 @@
 """What a rule is made of. A module in rules/, or in a site's own folder, needs only this."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import Literal, NamedTuple, Union, get_args
+from typing import Literal, NamedTuple, Optional, Union, get_args
 
 from cudadoctor.facts import Facts
 from cudadoctor.facts.wants import Ability
@@ -29,7 +27,7 @@ class Finding(NamedTuple):
     abilities: tuple[Ability, ...] = ()  # a rule may narrow them for one finding
 
     @property
-    def fix(self) -> Fix | None:
+    def fix(self) -> Optional[Fix]:
         return self.remedy() if callable(self.remedy) else self.remedy
 
     @property
@@ -58,7 +56,7 @@ def info(message: str, *evidence: object, fix: Remedy = None, stops: bool = Fals
     return finding("info", message, *evidence, fix=fix, stops=stops)
 
 
-Judge = Callable[[Facts], "Finding | None"]
+Judge = Callable[[Facts], Optional[Finding]]
 
 
 class Rule(NamedTuple):
@@ -66,8 +64,8 @@ class Rule(NamedTuple):
     judge: Judge
     abilities: tuple[Ability, ...] = ()
     after: tuple[str, ...] = ()
-    says: tuple[str | int, ...] = ()
-    may_say: tuple[str | int, ...] = ()
+    says: tuple[Union[str, int], ...] = ()
+    may_say: tuple[Union[str, int], ...] = ()
     hints: tuple[str, ...] = ()
 
     @property
@@ -81,8 +79,8 @@ def rule(
     abilities: tuple[Ability, ...] = (),
     *,
     after: tuple[str, ...] = (),
-    says: tuple[str | int, ...] = (),
-    may_say: tuple[str | int, ...] = (),
+    says: tuple[Union[str, int], ...] = (),
+    may_say: tuple[Union[str, int], ...] = (),
     hints: tuple[str, ...] = (),
 ) -> Callable[[Judge], Rule]:
     """Make a rule of a pure function of Facts, whose docstring is the rule's page.

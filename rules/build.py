@@ -1,10 +1,8 @@
 """The lists of GPUs that builds are told to compile for."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from cudadoctor.compat.drivers import driver_level
 from cudadoctor.compat.gpus import gpus
@@ -136,7 +134,7 @@ def why_unrunnable(facts: Facts, setting: TargetSetting) -> str:
     return f"builds only for sm_{names}, so its kernels do not run on the {gpu.name} (sm_{gpu.capability})"
 
 
-def wrong_targets(facts: Facts, setting: TargetSetting) -> Finding | None:
+def wrong_targets(facts: Facts, setting: TargetSetting) -> Optional[Finding]:
     if reason := why_refused(setting):
         message = f"{setting.source} {reason}, so the build stops."
         return warning(message, *setting.evidence, fix=lambda: retarget(facts, setting), stops=True)
@@ -151,7 +149,7 @@ def uses_cutlass(facts: Facts) -> bool:
 
 
 @rule("build.wrong-arch", BUILD, after=("toolkit.mixed", "toolkit.gpu-unsupported"))
-def wrong_arch(facts: Facts) -> Finding | None:
+def wrong_arch(facts: Facts) -> Optional[Finding]:
     """The build is told to compile for the wrong GPUs.
 
     The toolkit serves this GPU, but CUDAARCHS, TORCH_CUDA_ARCH_LIST, a CMake cache or a build file leaves it out, or

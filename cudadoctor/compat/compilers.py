@@ -1,7 +1,5 @@
 """Which host compilers a toolkit works with."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 

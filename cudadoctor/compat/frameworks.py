@@ -1,7 +1,5 @@
 """What goes with each Python framework, and which GPUs and drivers a build of one suits."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """Which GPUs a machine has, and which machine code runs on them."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The GPUs that a build asks for, in the words of nvcc, CMake and PyTorch."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from typing import NamedTuple

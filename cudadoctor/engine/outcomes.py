@@ -1,11 +1,9 @@
 """Judges Facts by each rule, and gives every rule one outcome."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from enum import Enum
 from functools import cache
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, Optional
 
 from cudadoctor.facts import Facts
 from cudadoctor.facts.wants import Ability
@@ -28,7 +26,7 @@ class State(Enum):
 class Outcome(NamedTuple):
     rule: Rule
     state: State
-    finding: Finding | None = None  # of an unknown rule, the check.unknown that says why
+    finding: Optional[Finding] = None  # of an unknown rule, the check.unknown that says why
     causes: frozenset[str] = frozenset()  # the deeper rules that found a fault which stops their abilities
 
     @property
@@ -96,7 +94,7 @@ def deeper_causes(rule: Rule, outcomes: Mapping[str, Outcome]) -> frozenset[str]
 
 
 def judge(rule: Rule, facts: Facts, redact: Redact) -> Outcome:
-    found: Finding | None
+    found: Optional[Finding]
     try:
         found = rule.judge(facts)
     except UnknownArea as unknown:

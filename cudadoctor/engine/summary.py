@@ -1,9 +1,7 @@
 """One line for each area of the machine, for every form of report."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Optional
 
 from cudadoctor.compat.drivers import driver_level, driver_version
 from cudadoctor.compat.gpus import gpu_line
@@ -90,7 +88,7 @@ def areas(report: Report) -> Iterator[Area]:
             yield Area(topic.name, trouble(report, topic) or "absent", "none")
 
 
-def trouble(report: Report, topic: Topic) -> AreaState | None:
+def trouble(report: Report, topic: Topic) -> Optional[AreaState]:
     def severities(findings: Iterable[Finding]) -> set[str]:
         about = (one for one in findings if one.rule in topic.subjects or one.rule.partition(".")[0] in topic.subjects)
         return {one.severity for one in about}

@@ -1,9 +1,7 @@
 """From the rules' outcomes to a report: what the machine can do, which findings count, and the status."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Optional
 
 from cudadoctor.engine.outcomes import UNKNOWN, Outcome, Redact, State, judge_all, unanswered_area
 from cudadoctor.facts import Facts
@@ -16,7 +14,7 @@ Status = Literal["error", "warning", "ok"]
 class Report(NamedTuple):
     facts: Facts
     findings: tuple[Finding, ...]  # errors first, and causes before what may follow from them
-    can: dict[Ability, bool | None]  # None is unknown
+    can: dict[Ability, Optional[bool]]  # None is unknown
     ignored: tuple[Finding, ...]
     outcomes: dict[str, Outcome]
 
@@ -65,7 +63,7 @@ def diagnose(facts: Facts, rules: Mapping[str, Rule], redact: Redact = str) -> R
     return Report(facts, shown, can, ignored, outcomes)
 
 
-def verdict(ability: Ability, outcomes: Collection[Outcome]) -> bool | None:
+def verdict(ability: Ability, outcomes: Collection[Outcome]) -> Optional[bool]:
     """A rule is left unjudged only when its abilities are lost already, so "yes" has no rule unaccounted for."""
     if any(ability in outcome.stopped for outcome in outcomes):
         return False

@@ -1,7 +1,5 @@
 """What the operating system says of itself and of the user, with no file read and no program run."""
 
-from __future__ import annotations
-
 import os
 import sys
 from functools import cached_property

@@ -1,10 +1,8 @@
 """Whether the libraries and packages that a Python framework loads go together."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from cudadoctor import recipes
 from cudadoctor.compat.frameworks import compatible_frameworks, cuda_frameworks, traits_of
@@ -38,7 +36,7 @@ HARMS = {
 # The wrong copy of a library
 
 
-def wrong_copy(facts: Facts, framework: Framework, library: Loaded) -> Finding | None:
+def wrong_copy(facts: Facts, framework: Framework, library: Loaded) -> Optional[Finding]:
     if not is_wrong_release(library):
         return None
     harm = HARMS[library.name]
@@ -115,7 +113,7 @@ def overwritten_framework(facts: Facts, framework: Framework, overlap: Overlap) 
     )
 
 
-def overwritten_library(facts: Facts, framework: Framework, overlap: Overlap) -> Finding | None:
+def overwritten_library(facts: Facts, framework: Framework, overlap: Overlap) -> Optional[Finding]:
     own = wheel_for_cuda_of(framework, overlap)
     if not own or own.name == overlap.on_disk or not traits_of(framework).uses_cudnn_or_nccl:
         return None
@@ -144,7 +142,7 @@ def is_party_to(framework: Framework, overlap: Overlap) -> bool:
     return any(package.name == framework.package for package in overlap.packages)
 
 
-def wheel_for_cuda_of(framework: Framework, overlap: Overlap) -> Package | None:
+def wheel_for_cuda_of(framework: Framework, overlap: Overlap) -> Optional[Package]:
     return next((package for package in overlap.packages if package.name.endswith(f"-cu{framework.cuda[0]}")), None)
 
 
@@ -159,7 +157,7 @@ def files_on_disk(overlap: Overlap) -> str:
 # Packages that were built for another release
 
 
-def unmatched_plugin(facts: Facts, framework: Framework, companion: Companion) -> Finding | None:
+def unmatched_plugin(facts: Facts, framework: Framework, companion: Companion) -> Optional[Finding]:
     package = companion.package
     if version(companion.wants) == version(package.version):
         return None
@@ -171,7 +169,7 @@ def unmatched_plugin(facts: Facts, framework: Framework, companion: Companion) -
     )
 
 
-def unmatched_companion(facts: Facts, framework: Framework, companion: Companion) -> Finding | None:
+def unmatched_companion(facts: Facts, framework: Framework, companion: Companion) -> Optional[Finding]:
     report, effect = error, "importing it fails"
     if companion.wants and version(companion.wants)[:2] != version(framework.version)[:2]:
         built_for = f"{traits_of(framework).title} {companion.wants}"
@@ -188,7 +186,7 @@ def unmatched_companion(facts: Facts, framework: Framework, companion: Companion
     )
 
 
-def conflicts(facts: Facts, framework: Framework) -> Iterator[Finding | None]:
+def conflicts(facts: Facts, framework: Framework) -> Iterator[Optional[Finding]]:
     for library in framework.libraries:
         yield wrong_copy(facts, framework, library)
     for overlap in facts.python.overlaps:
@@ -204,7 +202,7 @@ def conflicts(facts: Facts, framework: Framework) -> Iterator[Finding | None]:
 
 
 @rule("python.library-conflict", PYTHON, after=A_GPU)
-def library_conflict(facts: Facts) -> Finding | None:
+def library_conflict(facts: Facts) -> Optional[Finding]:
     """A framework loads a library or a package that does not go with it.
 
     A folder in LD_LIBRARY_PATH can put an older cuDNN or nvJitLink in front of the wheel's. Whether it does depends on
@@ -212,7 +210,7 @@ def library_conflict(facts: Facts) -> Finding | None:
     Wheels also overwrite each other, as onnxruntime and onnxruntime-gpu do, and torchvision or JAX's plugin can be
     left behind by an upgrade.
     """
-    found: list[Finding | None] = []
+    found: list[Optional[Finding]] = []
     for framework in compatible_frameworks(facts):
         found += conflicts(facts, framework)
     for framework in cuda_builds_of_unknown_release(facts):

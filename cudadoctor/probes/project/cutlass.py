@@ -1,11 +1,9 @@
 """Finds CUTLASS, which no toolkit includes: the project's own copy first, then the user's, then the system's."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from cudadoctor.facts.project import Cutlass, CutlassOrigin, Project, Submodule
 from cudadoctor.host.machine import Host
@@ -50,7 +48,7 @@ def with_cutlass(host: Host, project: Project, repository: str, site_packages: S
     return project
 
 
-def submodule(host: Host, repository: str) -> Submodule | None:
+def submodule(host: Host, repository: str) -> Optional[Submodule]:
     """By its address, whatever its folder is called."""
     text = host.peek(os.path.join(repository, ".gitmodules"), 1 << 18)
     if not text:

@@ -1,13 +1,11 @@
 """Finds every toolkit once, however it is reached, and the one that the command `nvcc` runs."""
 
-from __future__ import annotations
-
 import os
 import re
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from cudadoctor.errors import Unanswered
 from cudadoctor.facts.toolchain import DEFAULT_LINK, Toolchain, Toolkit
@@ -130,7 +128,7 @@ def unwrap(host: Host, path: str, depth: int = 4) -> Call:
     return Call(path)
 
 
-def call_in_script(host: Host, path: str) -> Call | None:
+def call_in_script(host: Host, path: str) -> Optional[Call]:
     """The last line that runs an nvcc by its full path."""
     script = host.peek(path, 1 << 14)
     if not script.startswith("#!"):

@@ -1,12 +1,10 @@
 """The host compiler that nvcc will really run, and the others that it could."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from cudadoctor.compat.compilers import compiles_with
 from cudadoctor.errors import Unanswered
@@ -45,7 +43,7 @@ def with_compilers(host: Host, found: Toolchain, flag_sources: dict[str, list[st
     return found._replace(offered=gcc_versions_offered(host))
 
 
-def last_choice(host: Host, toolkit: Toolkit | None, flag_sources: dict[str, list[str]]) -> Choice:
+def last_choice(host: Host, toolkit: Optional[Toolkit], flag_sources: dict[str, list[str]]) -> Choice:
     choices = []
     if not toolkit or toolkit.release >= (12, 6):  # an older nvcc does not read the variable
         choices.append(Choice(host.env.get("NVCC_CCBIN", ""), "NVCC_CCBIN"))
@@ -54,7 +52,7 @@ def last_choice(host: Host, toolkit: Toolkit | None, flag_sources: dict[str, lis
     return next((choice for choice in reversed(choices) if choice.compiler), Choice())
 
 
-def with_chosen(host: Host, found: Toolchain, toolkit: Toolkit | None, choice: Choice) -> Toolchain:
+def with_chosen(host: Host, found: Toolchain, toolkit: Optional[Toolkit], choice: Choice) -> Toolchain:
     """nvcc compiles with gcc and links with g++, unless it is given one program for both."""
     wanted = linker = choice.compiler
     if not choice.compiler or host.is_folder(choice.compiler):
@@ -71,7 +69,7 @@ def with_chosen(host: Host, found: Toolchain, toolkit: Toolkit | None, choice: C
         return found._replace(refusal=str(refusal))
 
 
-def for_cmake(host: Host, found: Toolchain, toolkit: Toolkit | None) -> Compiler | None:
+def for_cmake(host: Host, found: Toolchain, toolkit: Optional[Toolkit]) -> Optional[Compiler]:
     name = host.env.get("CUDAHOSTCXX")
     path = locate(host, toolkit, name) if name else ""
     if not path:
@@ -84,7 +82,7 @@ def for_cmake(host: Host, found: Toolchain, toolkit: Toolkit | None) -> Compiler
         return None
 
 
-def locate(host: Host, toolkit: Toolkit | None, name: str) -> str:
+def locate(host: Host, toolkit: Optional[Toolkit], name: str) -> str:
     """The program that nvcc finds by a name or a path, or nothing."""
     if os.path.dirname(name):
         return name if host.exists(name) else ""

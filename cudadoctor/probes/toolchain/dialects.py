@@ -1,7 +1,5 @@
 """What each operating system calls the same things."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 
