@@ -13,7 +13,7 @@ INTRODUCTION = """\
 Generated from `rules/` by `docs/generate_rules.py`. `cudadoctor explain RULE` prints the same page.
 
 One more id has no rule behind it. `check.unknown` says that a probe hung, crashed, was denied or made no sense, and
-gives the reason. It is a warning, and an error for an ability under `--need`.
+gives the reason. It is a warning, and an error when it leaves a needed ability unknown.
 """
 
 

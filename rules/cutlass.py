@@ -107,6 +107,16 @@ def gpu(facts: Facts) -> Finding | None:
     )
 
 
+def oldest_toolkit(facts: Facts, row: dict[str, Any]) -> tuple[Version, str]:
+    """The oldest release that will do, and the GPU that asks for it, if one does."""
+    limits = {version(row["cuda"]): ""}
+    if "capability" in row:  # CUTLASS 2 has no kernels of the newer GPUs' own
+        for gpu in gpus(facts):
+            later = (entry["cuda"] for entry in table("cutlass")["gpu"] if gpu.capability in entry["capabilities"])
+            limits |= {version(release): f" on the {gpu.name}" for release in later}
+    return max(limits.items())
+
+
 def newer_toolkit(facts: Facts, least: Version) -> Fix:
     for other in facts.toolchain.toolkits:
         if other.release >= least and is_compatible(facts, other):
@@ -124,16 +134,12 @@ def toolkit(facts: Facts) -> Finding | None:
     active = facts.toolchain.active if row else None
     if not active:
         return None
-    limits = {version(row["cuda"]): ""}
-    for gpu in gpus(facts) if "capability" in row else ():
-        later = (entry["cuda"] for entry in table("cutlass")["gpu"] if gpu.capability in entry["capabilities"])
-        limits |= {version(release): f" on the {gpu.name}" for release in later}
-    least = max(limits)
+    least, reason = oldest_toolkit(facts, row)
     if active.release >= least:
         return None
     return unmet(
         facts,
-        f"{title(facts)} needs CUDA {dotted(least)}{limits[least]}, and nvcc is {active}, so its kernels do not build.",
+        f"{title(facts)} needs CUDA {dotted(least)}{reason}, and nvcc is {active}, so its kernels do not build.",
         fix=lambda: newer_toolkit(facts, least),
     )
 

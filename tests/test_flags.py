@@ -15,6 +15,8 @@ from cudadoctor.facts.driver import Cuda, Gpu, Hardware, Kernel, Loader
 from cudadoctor.facts.project import BuildFile, Cutlass
 from cudadoctor.facts.system import Line
 from cudadoctor.facts.toolchain import Toolchain
+from cudadoctor.host.machine import Host
+from cudadoctor.probes.project import builds
 from cudadoctor.reports.notebook import NotebookReport
 from cudadoctor.snapshots.storage import saved
 
@@ -118,6 +120,14 @@ def build_file(name, dead="", targets=""):
 
 OLD_TARGET = build_file("CMakeLists.txt", targets="CMAKE_CUDA_ARCHITECTURES=35")
 DEAD_COMPILER = build_file("CMakeLists.txt", dead="CMAKE_CUDA_COMPILER=/gone/bin/nvcc")
+
+
+@pytest.mark.parametrize(("ending", "status"), [("", 1), (' CACHE STRING ""', 0), (' CACHE STRING "" FORCE', 1)])
+def test_only_a_default_target_gives_way_to_the_flags(ending, status):
+    file = builds.build_file(Host(), "/src/CMakeLists.txt", f"set(CMAKE_CUDA_ARCHITECTURES 35{ending})")
+    facts = machine(project={"uses_cmake": True, "build_files": (file,)})
+    assert ask(facts, "flags", "--for", "cmake").returncode == status
+    assert ask(facts, "check", "--need", "build").returncode == 1
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,11 @@ def hooks(system: System) -> dict[str, str]:
 def complaint(path: str, text: str) -> str:
     """What the file's shell says against the text. It is only parsed: nothing in it is run."""
     name = os.path.basename(path)
-    shell = ["fish"] if name == "config.fish" else ["zsh", "-f"] if name[1] == "z" else ["bash", "-O", "extglob"]
+    shell = ["bash", "-O", "extglob"]
+    if name == "config.fish":
+        shell = ["fish"]
+    elif name.startswith(".z"):
+        shell = ["zsh", "-f"]
     code, said = attempt([*shell, "-n"], feed=os.fsencode(text)) if text else (0, "")
     return said.strip().split("\n")[0] if code not in (0, 127) or "here-document" in said else ""
 

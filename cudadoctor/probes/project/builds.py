@@ -79,9 +79,10 @@ def statements(text: str) -> Iterator[Statement]:
 def target_settings(line: str) -> list[str]:
     flags = [flag.rstrip("\"')\\") for flag in re.findall(NVCC_TARGET, line)]
     lists = []
-    for in_cmake, words, is_default, variable, value in re.findall(TARGET_LIST, line):
+    for in_cmake, words, cached, variable, value in re.findall(TARGET_LIST, line):
         items = ";".join(words.replace('"', "").split()) if in_cmake else value.strip("\"'")
         name = (in_cmake or variable).upper()
+        is_default = cached and "FORCE" not in line
         lists.append(f"{name}{CACHED}={items}" if is_default else f"{name}={items}")
     return flags + lists
 
