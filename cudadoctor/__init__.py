@@ -40,4 +40,4 @@ def check(
         raise BadInput(f"timeout is {timeout}, and must be between 0 and {LONGEST_TIMEOUT} seconds")
     interpreter = os.fspath(python) or sys.executable
     request = Request(names(need), names(ignore), deep, interpreter, timeout, config=os.fspath(config))
-    return NotebookReport(*examine(request))
+    return NotebookReport(*examine(request).as_data())

@@ -17,6 +17,7 @@ from cudadoctor.compat.targets import (
 )
 from cudadoctor.compat.toolkits import architectures, default_architecture, unsupported_gpus
 from cudadoctor.facts import Facts
+from cudadoctor.facts.project import CACHED
 from cudadoctor.facts.toolchain import Toolkit
 from cudadoctor.rule import BUILD, Finding, rule, warning
 from cudadoctor.steps import EditLine, Fix, SetVariable, advice, fix
@@ -35,6 +36,7 @@ class TargetSetting(NamedTuple):
     texts: tuple[str, ...]  # each NAME=LIST, or nvcc's flags
     toolkit: Toolkit  # that will be given it
     evidence: tuple[object, ...]
+    is_binding: bool  # every build that it is meant for gets all of it, so one refused target stops the build
 
     @property
     def asked(self) -> TargetList:
@@ -52,7 +54,8 @@ def in_variables(facts: Facts, active: Toolkit) -> Iterator[TargetSetting]:
         if env.get(name):
             whole = f"{name}={env[name]}"
             texts = tuple(re.findall(NVCC_TARGET, env[name])) if name.startswith("NVCC") else (whole,)
-            yield TargetSetting(name, texts, toolkit or active, (whole, set_at(facts, name)))
+            is_binding = name != TORCH or any(one.name == "torch" for one in facts.python.frameworks)
+            yield TargetSetting(name, texts, toolkit or active, (whole, set_at(facts, name)), is_binding)
 
 
 def in_caches(facts: Facts) -> Iterator[TargetSetting]:
@@ -66,7 +69,7 @@ def in_caches(facts: Facts) -> Iterator[TargetSetting]:
         value = line.text.partition("=")[2]
         is_default = value == str(default_architecture(toolkit)) or (overridden and value in OLD_DEFAULTS)
         if not is_default:
-            yield TargetSetting(cache.path, (line.text,), toolkit, (line,))
+            yield TargetSetting(cache.path, (line.text,), toolkit, (line,), is_binding=len(project.caches) == 1)
 
 
 def in_build_files(facts: Facts, active: Toolkit) -> Iterator[TargetSetting]:
@@ -74,8 +77,15 @@ def in_build_files(facts: Facts, active: Toolkit) -> Iterator[TargetSetting]:
     if any(file.chooses_targets and not file.targets for file in files):
         return  # that one decides as it runs, and may overrule the others
     for file in files:
-        if file.targets:
-            yield TargetSetting(file.path, tuple(line.text for line in file.targets), active, file.targets[:4])
+        if not file.targets:
+            continue
+        texts = tuple(line.text for line in file.targets)
+        setting = TargetSetting(file.path, texts, active, file.targets[:4], is_binding=False)
+        if facts.project.caches and any(CACHED in text for text in texts):
+            yield setting  # it is a default, which a cache overrules
+        else:  # a makefile's line may belong to a target that nobody makes, unless there is no other
+            is_binding = all(why_refused(setting._replace(texts=(text,))) for text in texts)
+            yield setting._replace(is_binding=is_binding)
 
 
 def target_settings(facts: Facts) -> list[TargetSetting]:
@@ -136,8 +146,9 @@ def why_unrunnable(facts: Facts, setting: TargetSetting) -> str:
 
 def wrong_targets(facts: Facts, setting: TargetSetting) -> Optional[Finding]:
     if reason := why_refused(setting):
-        message = f"{setting.source} {reason}, so the build stops."
-        return warning(message, *setting.evidence, fix=lambda: retarget(facts, setting), stops=True)
+        effect = "the build stops" if setting.is_binding else "whatever is built with that fails"
+        message = f"{setting.source} {reason}, so {effect}."
+        return warning(message, *setting.evidence, fix=lambda: retarget(facts, setting), stops=setting.is_binding)
     if reason := why_unrunnable(facts, setting):
         return warning(f"{setting.source} {reason}.", *setting.evidence, fix=lambda: retarget(facts, setting))
     return None

@@ -7,7 +7,7 @@ from functools import partial
 
 from cudadoctor.compat.toolkits import is_compatible
 from cudadoctor.facts import Facts
-from cudadoctor.facts.project import Cache, Program
+from cudadoctor.facts.project import Cache, Program, sets_cmake_compiler
 from cudadoctor.facts.toolchain import Toolkit
 from cudadoctor.rule import BUILD, Finding, Remedy, error, rule, warning
 from cudadoctor.steps import Fix, Run, SetVariable, advice, fix
@@ -93,19 +93,20 @@ def outgrown_toolkit(facts: Facts, toolkit: Toolkit) -> Finding | None:
 
 
 def hard_coded(facts: Facts, toolkit: Toolkit) -> Finding | None:
-    """A dead compiler stops the build. A dead folder need not, since nvcc finds its own headers and libraries."""
+    """Only CMake's own compiler is sure to be used. Any other setting may be overridden, or may never be read."""
     lines = [line for file in facts.project.build_files for line in file.dead]
     if not lines:
         return None
-    compilers = [line for line in lines if "nvcc" in os.path.basename(line.text)]
-    first = (compilers or lines)[0]
+    binding = [line for line in lines if sets_cmake_compiler(line)]
+    first = (binding or lines)[0]
     path = first.text.partition("=")[2]
-    effect = "the build does not find CUDA" if compilers else "whatever the build takes from there is missing"
-    step = f"On line {first.number}, write {facts.toolchain.command if compilers else toolkit.home} in its place."
+    effect = "the build does not find CUDA" if binding else "whatever the build takes from there is missing"
+    right = facts.toolchain.command if "nvcc" in os.path.basename(path) else toolkit.home
+    step = f"On line {first.number}, write {right} in its place."
     if facts.project.uses_cmake:
         step += " `cudadoctor flags --for cmake` prints the settings that work here."
     message = f"{first.path} names {path}, which this machine does not have, so {effect}."
-    return warning(message, *lines, fix=advice(step), stops=bool(compilers))
+    return warning(message, *lines, fix=advice(step), stops=bool(binding))
 
 
 @rule("cmake.cuda-compiler", BUILD, after=("toolkit.not-on-path",))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from cudadoctor.compat.frameworks import gpus_without_machine_code, suits_gpu_and_driver
-from cudadoctor.compat.toolkits import is_compatible
 from cudadoctor.facts import Facts
 from cudadoctor.facts.python import Framework
 from cudadoctor.facts.toolchain import Trial
@@ -41,25 +39,30 @@ def build(facts: Facts) -> Finding | None:
     return failure(trial, "nvcc failed to build a test kernel.") if trial else None
 
 
-@rule("deep.run", RUN, after=("driver.failed",))
+@rule("deep.run", RUN, after=("driver.failed", "driver.too-old"))
 def run(facts: Facts) -> Finding | None:
     """A test kernel does not run, or computes a wrong result.
 
     `check --deep` launches it on each visible GPU. With no toolkit it hands the driver a kernel in PTX.
     """
     failed = failed_runs(facts)
-    trial = failed.get("native") or failed.get("ptx")
-    if not trial:
-        return None
-    if facts.toolchain.active and not is_compatible(facts, facts.toolchain.active):  # another rule has said why
-        return None
-    return failure(trial, "A test kernel failed on the GPU.")
+    message = "A test kernel failed on the GPU."
+    if "native" in failed:  # that may be the toolkit's doing, so Python's frameworks answer for themselves
+        return failure(failed["native"], message)._replace(abilities=("run",))
+    return failure(failed["ptx"], message) if "ptx" in failed else None
 
 
 @rule(
     "deep.python",
     PYTHON,
-    after=("driver.failed", "python.library-conflict", "python.toolkit-mismatch", "python.library-missing"),
+    after=(
+        "driver.failed",
+        "python.gpu-unsupported",
+        "python.driver-too-old",
+        "python.library-conflict",
+        "python.toolkit-mismatch",
+        "python.library-missing",
+    ),
 )
 def deep_python(facts: Facts) -> Finding | None:
     """A framework fails to compute on the GPU.
@@ -69,20 +72,13 @@ def deep_python(facts: Facts) -> Finding | None:
     rule's id.
     """
     failed = failed_runs(facts)
-    if not failed or "ptx" in failed:  # then nothing runs, which is no framework's fault
+    if not failed or "ptx" in failed:  # then nothing runs, as deep.run says
         return None
     return together(
         framework_failure(framework, failed[framework.name])
         for framework in facts.python.frameworks
-        if framework.name in failed and not is_wrong_build(facts, framework)
+        if framework.name in failed
     )
-
-
-def is_wrong_build(facts: Facts, framework: Framework) -> bool:
-    """Then another rule has said why it fails."""
-    if not framework.cuda:
-        return False
-    return not suits_gpu_and_driver(facts, framework) or bool(gpus_without_machine_code(facts, framework))
 
 
 def framework_failure(framework: Framework, trial: Trial) -> Finding:

@@ -132,7 +132,7 @@ def gpu(facts: Facts) -> Finding | None:
 
 def not_read(file: ForeignFile) -> Finding:
     """What a stranger leaves in /tmp must not fail a --strict check either."""
-    report = warning if file.owns_folder else info
+    report = info if file.is_planted else warning
     return report(
         f"{file.path} belongs to another user (uid {file.uid}), so its needs were not checked.",
         fix=advice(f"If you trust it, pass: --config {quote(file.path)}"),

@@ -77,7 +77,7 @@ CASES = {  # Facts on which it fires, what it then says, and Facts on which it p
     "deep.run": (tried("native", "run", False), "failed on the GPU", tried("native", "run", True)),
     "needs.driver": (machine(wants={"driver": ">=570"}), "this one is 560", machine(wants={"driver": ">=560"})),
     "needs.foreign-file": (
-        machine(wants={"foreign": (ForeignFile("/srv/cudadoctor.toml", 1001, True),)}),
+        machine(wants={"foreign": (ForeignFile("/srv/cudadoctor.toml", 1001, False),)}),
         "uid 1001",
         machine(wants={"file": "/srv/cudadoctor.toml"}),
     ),

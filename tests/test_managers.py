@@ -40,7 +40,8 @@ def test_two_files_add_a_distribution_with_its_own_manager():
         cat >> /opt/copy/rules/tables/packages.toml <<'END'{SECTION}END
         printf %s '{PROGRAM}' > /usr/bin/madeup; chmod +x /usr/bin/madeup; touch /var/madeup
         echo ID=madeupos > /etc/os-release; rm /usr/bin/cmake
-        mkdir -p cutlass/include/cutlass; touch cutlass/include/cutlass/cutlass.h; echo 'project(a CUDA)' > CMakeLists.txt
+        mkdir -p cutlass/include/cutlass; touch cutlass/include/cutlass/cutlass.h
+        echo 'project(a CUDA)' > CMakeLists.txt
         echo '#define CUTLASS_MAJOR 3' > cutlass/include/cutlass/version.h
         echo '#define CUTLASS_MINOR 5' >> cutlass/include/cutlass/version.h
         cudadoctor fix --only cutlass.cmake --apply --yes >&2; cat /var/madeup

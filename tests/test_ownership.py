@@ -33,6 +33,8 @@ NOT_READ = {"needs.foreign-file": "warning"}
         ("chgrp team ..; chmod 777 ..", "dev", NOT_READ),
         ("chgrp root ..", "", NOT_READ),
         ("touch /.dockerenv", "", READ),
+        ("touch /.dockerenv; chown root ..", "", READ),
+        ("chown root ..", "", NOT_READ),
         ("mkdir /.singularity.d", "", NOT_READ),
         (
             "mv ../cudadoctor.toml /etc/x.toml; chown root /etc/x.toml; ln -s /etc/x.toml ../cudadoctor.toml;"
@@ -87,3 +89,21 @@ def test_a_config_that_cannot_be_used_is_status_2(tmp_path, name, said):
     (tmp_path / "pyproject.toml").write_text("[project]")
     result = cudadoctor("check", "--config", name, cwd=tmp_path)
     assert result.returncode == 2 and said in result.stderr
+
+
+@pytest.mark.lab
+def test_a_strangers_build_files_in_tmp_are_no_project():
+    script = """
+        cd /tmp; echo 'set(CMAKE_CUDA_COMPILER /gone/nvcc)' > CMakeLists.txt
+        echo 'CMAKE_CUDA_COMPILER:FILEPATH=/gone/nvcc' > CMakeCache.txt
+        cudadoctor check --need build >&2 && exit 1
+        chown nobody CMakeLists.txt CMakeCache.txt; cudadoctor check --strict --json
+    """
+    assert findings(in_lab("healthy", script, root=True)) == {}
+
+
+@pytest.mark.lab
+@pytest.mark.parametrize("command", ["install", "flags", "env", "editor clangd"])
+def test_a_command_that_shows_no_report_says_what_it_did_not_read(command):
+    said = in_lab("healthy", f"{SET_UP}cudadoctor {command} 2>&1 >/dev/null", root=True)
+    assert "--config /srv/project/cudadoctor.toml" in said

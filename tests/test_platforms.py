@@ -63,7 +63,7 @@ def test_real_python_and_nvcc_for_windows_under_wine():
     python = downloaded("windows-python", lambda folder: [*create, folder])
     parts = [f"nvidia-{part}==13.0.*" for part in ("cuda-nvcc", "cuda-runtime", "cuda-crt", "nvvm")]
     toolkit = wheels("windows-13.0", "--platform=win_amd64", *parts) / "nvidia/cu13"
-    libraries = wheels("libraries", "rich", "pygments")
+    libraries = wheels("dependencies", "distro", "rich", "pygments")
     script = f"""
         (apt-get update && apt-get install -y --no-install-recommends wine wine64) >&2
         export WINEDEBUG=-all WINEPREFIX=/root/wine PYTHONPATH='Z:{ROOT};Z:{libraries}'

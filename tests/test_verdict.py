@@ -1,18 +1,23 @@
 """The verdict never says "yes" by accident."""
 
 import json
+import pickle
 import random
 import sys
 from itertools import combinations
 
 import pytest
 
+import cudadoctor as library
 from cudadoctor.engine.loading import load_rules
 from cudadoctor.engine.outcomes import UNKNOWN, State
 from cudadoctor.engine.verdict import diagnose
 from cudadoctor.facts.driver import Cuda, Gpu, Hardware, Kernel, Loader, Module
-from cudadoctor.facts.project import BuildFile, Program
-from cudadoctor.facts.system import Line
+from cudadoctor.facts.project import Cache, Program
+from cudadoctor.facts.python import Framework
+from cudadoctor.facts.toolchain import Toolchain, Trial
+from cudadoctor.host.machine import Host
+from cudadoctor.probes.project.builds import build_file
 from cudadoctor.reports import data, markdown, notebook, terminal
 from cudadoctor.rule import BUILD, RUN, error, rule, warning
 from cudadoctor.snapshots.storage import parse, saved
@@ -109,7 +114,7 @@ def test_a_fix_is_built_once_and_only_when_wanted():
 @pytest.mark.lab
 def test_judging_loads_no_recipe():
     program = (
-        "import sys, cudadoctor; report = cudadoctor.check(); assert not report.ok;"
+        "import sys; from cudadoctor.doctor import Request, examine; assert not examine(Request()).ok;"
         "print([name for name in sys.modules if name.startswith(('cudadoctor.recipes.', 'cudadoctor.changes'))])"
     )
     for name in "gcc-too-new", "nouveau", "nothing-at-all", "pascal-on-cuda-13":
@@ -175,31 +180,98 @@ def test_what_is_not_needed_does_not_read_as_an_error(capsys):
     assert "error" not in shown + json.dumps(data.report_data(report))
 
 
-MAKEFILE = "/src/Makefile"
+TORCH = Framework("torch", "2.6.0", "CUDA", (12, 6), architectures=(86,))
+CACHE = Cache("/src/build/CMakeCache.txt", Program("CMAKE_CUDA_COMPILER", TOOLKIT.nvcc, TOOLKIT.nvcc))
+
+
+def with_file(name, text, **more):
+    return {"project": {"build_files": (build_file(Host(), f"/src/{name}", text),), **more}}
 
 
 @pytest.mark.parametrize(
     "areas",
     [
         {"system": {"env": {"CUDAARCHS": "30"}}},
-        {"system": {"env": {"TORCH_CUDA_ARCH_LIST": "86"}}},
+        {"system": {"env": {"TORCH_CUDA_ARCH_LIST": "86"}}, "python": {"frameworks": (TORCH,)}},
         {"system": {"env": {"NVCC_APPEND_FLAGS": "-arch=sm_120"}}},
-        {"project": {"build_files": (BuildFile(MAKEFILE, targets=(Line(MAKEFILE, 1, "-arch=sm_30"),)),)}},
-        {"project": {"build_files": (BuildFile(MAKEFILE, dead=(Line(MAKEFILE, 1, "NVCC=/gone/nvcc"),)),)}},
+        with_file("Makefile", "a:\n\tnvcc -arch=sm_30 a.cu"),
+        with_file("CMakeLists.txt", "set(CMAKE_CUDA_ARCHITECTURES 35 86)"),
+        with_file("CMakeLists.txt", "set(CMAKE_CUDA_COMPILER /gone/nvcc)"),
         {"project": {"uses_cmake": True, "variables": (Program("CUDACXX", "/gone/nvcc"),)}},
         {"project": {"uses_cmake": True}, "toolchain": {"for_cmake": GCC._replace(version=(15,))}},
     ],
 )
 def test_a_build_that_stops_is_no_yes(areas):
-    assert diagnose(machine(**areas), RULES).can == {"build": False, "run": True}
+    assert diagnose(machine(**areas), RULES).can.items() >= {"build": False, "run": True}.items()
     assert not diagnose(machine(**areas, wants={"need": ("build",)}), RULES).ok
     assert diagnose(machine(**areas, wants={"need": ("run",)}), RULES).ok
 
 
-def test_a_dead_folder_in_a_build_file_is_only_a_trap():
-    dead = BuildFile(MAKEFILE, dead=(Line(MAKEFILE, 1, "CUDA_HOME=/gone"),))
-    report = diagnose(machine(project={"build_files": (dead,)}), RULES)
-    assert (report.can["build"], report.status) == (True, "warning")
+@pytest.mark.parametrize(
+    "areas",
+    [
+        {"system": {"env": {"TORCH_CUDA_ARCH_LIST": "8.6 12.0+PTX"}}},
+        with_file("Makefile", "all:\n\tnvcc -arch=sm_86 a.cu\nk80:\n\tnvcc -arch=sm_37 a.cu"),
+        with_file("Makefile", "NVCC = /gone/nvcc\n-include local.mk"),
+        with_file("CMakeLists.txt", "set(CUDA_HOME /gone)"),
+        with_file("CMakeLists.txt", "#[[\nset(CMAKE_CUDA_COMPILER /gone/nvcc)\n]]"),
+        with_file("CMakeLists.txt", 'set(CMAKE_CUDA_ARCHITECTURES 35 CACHE STRING "")', caches=(CACHE,)),
+    ],
+)
+def test_a_setting_that_may_never_be_used_is_only_a_trap(areas):
+    report = diagnose(machine(**areas, wants={"need": ("build",)}), RULES)
+    assert report.ok
+    assert not any("the build stops" in found.message for found in report.findings)
+
+
+@pytest.mark.parametrize(
+    ("name", "ability", "areas"),
+    [
+        ("native", "run", {"cuda": {"gpus": (Gpu("RTX 5090", 120),)}}),  # otherwise only a warning
+        ("native", "run", {"wants": {"toolkit": "==11"}}),  # otherwise only about building
+        ("torch", "python", {"cuda": {"gpus": (Gpu("RTX 3090", 86), Gpu("GTX 1080", 61))}}),
+    ],
+)
+def test_a_trial_that_failed_always_stops_its_ability(name, ability, areas):
+    facts = machine(python={"frameworks": (TORCH,)}, trials=(Trial(name, "run", False, "a wrong result"),), **areas)
+    report = diagnose(wanting(facts, need=(ability,)), RULES)
+    assert report.can[ability] is False
+    assert "error" in [found.severity for found in report.counted]
+
+
+@pytest.mark.parametrize(("name", "id"), [("ptx", "deep.run"), ("torch", "deep.python")])
+def test_a_failed_trial_is_not_blamed_on_the_lack_of_a_toolkit(name, id):
+    facts = machine(
+        toolchain=Toolchain(), python={"frameworks": (TORCH,)}, trials=(Trial(name, "run", False, "wrong"),)
+    )
+    found = {one.rule: one.severity for one in diagnose(facts, RULES).findings}
+    assert found == {id: "error", "toolkit.missing": "info"}
+
+
+@pytest.mark.parametrize("options", [("--need", "run"), ("--ignore", "compiler.unsupported")])
+def test_explain_confirms_a_cause_that_the_verdict_leaves_out(tmp_path, options):
+    (tmp_path / "s.json").write_text(saved(NEW_GCC))
+    result = cudadoctor("explain", "error: unsupported GNU version!", "--json", "--from", tmp_path / "s.json", *options)
+    assert (result.returncode, json.loads(result.stdout)["causes"][0]["confirmed"]) == (1, True)
+
+
+def test_fix_says_why_it_fails_with_nothing_to_change(tmp_path):
+    (tmp_path / "s.json").write_text(saved(NEW_GCC))
+    result = cudadoctor("fix", "--from", tmp_path / "s.json", "--need", "build", "--ignore", "compiler.unsupported")
+    assert result.returncode == 1 and "compiler.unsupported still fails the check" in result.stderr
+
+
+def test_an_ignored_range_hides_no_fault_from_flags(tmp_path):
+    (tmp_path / "s.json").write_text(saved(machine(toolchain={"compiler": None}, wants={"toolkit": "==11"})))
+    result = cudadoctor("flags", "--from", tmp_path / "s.json", "--ignore", "needs.toolkit")
+    assert result.returncode == 1 and "compiler.missing" in result.stderr
+
+
+def test_a_report_can_come_back_from_another_process(tmp_path):
+    (tmp_path / "needs.toml").write_text('toolkit = "9"')
+    report = library.check(config=tmp_path / "needs.toml")
+    assert report.findings[0].fix.steps
+    assert pickle.loads(pickle.dumps(report)).findings == report.findings
 
 
 def test_a_snapshots_plan_holds_nothing_of_its_reader(tmp_path):

@@ -23,7 +23,7 @@ from cudadoctor.reports.plans import plan_data, show_plan
 from cudadoctor.steps import Fix, SetVariable, Tell, needs_root, of_kind
 
 
-class Outcome(NamedTuple):
+class Offered(NamedTuple):
     applied: bool  # the plan was run, or was in place already; not merely shown or declined
     failed: bool  # a step failed, or is left for --driver, an administrator or the user
     env: Mapping[str, str]  # what a new shell will have
@@ -113,7 +113,7 @@ def prepare(args: argparse.Namespace) -> None:
         args.session.recover()
 
 
-def offer(args: argparse.Namespace, title: str, fixes: Sequence[Fix], system: System) -> Outcome:
+def offer(args: argparse.Namespace, title: str, fixes: Sequence[Fix], system: System) -> Offered:
     """Show the plan; under --apply, ask and run it."""
     if getattr(args, "snapshot", ""):
         plan = foreign_plan(title, fixes, args.driver)
@@ -121,16 +121,16 @@ def offer(args: argparse.Namespace, title: str, fixes: Sequence[Fix], system: Sy
         plan = make_plan(title, fixes, system, args.driver)
     if not args.apply:
         show(args, plan, system)
-        return Outcome(False, False, os.environ)
+        return Offered(False, False, os.environ)
     session: Session = args.session
     if plan.acts or plan.withheld or plan.reminders:
         show_plan(session.page, plan)
     if plan.acts and not session.confirm("Go ahead?"):
         session.fail("Nothing more was changed." if session.journal.fixes else "Nothing was changed.")
-        return Outcome(False, True, session.env)
+        return Offered(False, True, session.env)
     if edited := [path for path, change in plan.files.items() if files.read(path) != change.before]:
         session.fail(f"{edited[0]} was edited after the plan was shown, so the plan was not run. Run this again.")
-        return Outcome(False, True, session.env)
+        return Offered(False, True, session.env)
     earlier = shells.in_force(system)
     session.apply(plan, system, args.driver)
     for fix in plan.withheld:
@@ -142,7 +142,7 @@ def offer(args: argparse.Namespace, title: str, fixes: Sequence[Fix], system: Sy
         session.env = shells.for_new_windows_shell(session.env, variables)
     elif variables:
         session.env = shells.for_new_shell(system, session.env, earlier)
-    return Outcome(True, bool(session.failures), session.env)
+    return Offered(True, bool(session.failures), session.env)
 
 
 def show(args: argparse.Namespace, plan: Plan, system: System) -> None:

@@ -57,3 +57,15 @@ def why_no_driver_here(facts: Facts) -> str:
         "jetson": "A Jetson's driver comes with JetPack.",
         "macos": "macOS has no current NVIDIA driver.",
     }.get(system.platform, "" if facts.hardware.cards else "There is no NVIDIA GPU here, so no driver is needed.")
+
+
+def is_driver_part(name: str) -> bool:
+    """What a driver consists of, beyond the packages that name it: they go when another driver takes its place."""
+    if re.search("container|docker|openjdk|profiler|nsight|nvidia-cuda-(toolkit|dev|gdb)", name):
+        return False
+    return bool(re.search("nvidia|libnvcuvid|libxnvctrl|libcuda1", name))
+
+
+def is_driver_companion(name: str) -> bool:
+    """A branch's lock or the fabric manager, which goes with a driver and displaces none."""
+    return "pinning" in name or "fabric" in name

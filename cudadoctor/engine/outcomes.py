@@ -27,7 +27,7 @@ class Outcome(NamedTuple):
     rule: Rule
     state: State
     finding: Optional[Finding] = None  # of an unknown rule, the check.unknown that says why
-    causes: frozenset[str] = frozenset()  # the deeper rules that found a fault which stops their abilities
+    causes: frozenset[str] = frozenset()  # of a silenced rule: the deeper rules whose findings stop their abilities
 
     @property
     def stopped(self) -> tuple[Ability, ...]:
@@ -76,9 +76,9 @@ def judge_all(facts: Facts, rules: Mapping[str, Rule], redact: Redact = str) -> 
             outcomes[rule.id] = Outcome(rule, State.SILENCED, causes=causes)
             continue
         # A cause excuses a rule only from the abilities that it stops. For any other, the rule still has to pass.
-        outcome = judge(rule, known, redact)._replace(causes=causes)
+        outcome = judge(rule, known, redact)
         if causes and outcome.state is State.FOUND:
-            outcome = outcome._replace(state=State.SILENCED)
+            outcome = outcome._replace(state=State.SILENCED, causes=causes)
         outcomes[rule.id] = outcome
     return outcomes
 

@@ -109,6 +109,8 @@ def all_clear(report: Report) -> str:
         return ""
     if any(found.severity != "info" for found in report.findings):
         return f"What is needed works: {', '.join(report.facts.wants.need)}."
+    if any(found.stops for found in report.ignored if found.severity != "info"):
+        return "Nothing else was found, but a fault that is ignored can hide others."
     if any(found.severity != "info" for found in report.ignored):
         return "Nothing else was found."
     return "Nothing is wrong."

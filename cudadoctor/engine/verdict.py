@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Optional
 from cudadoctor.engine.outcomes import UNKNOWN, Outcome, Redact, State, judge_all, unanswered_area
 from cudadoctor.facts import Facts
 from cudadoctor.facts.wants import ABILITIES, Ability
-from cudadoctor.rule import Finding, Rule
+from cudadoctor.rule import SEVERITIES, Finding, Rule
 
 Status = Literal["error", "warning", "ok"]
 
@@ -45,6 +45,12 @@ class Report(NamedTuple):
     @property
     def ok(self) -> bool:
         return self.status != "error"
+
+    def as_data(self) -> "Report":
+        """With every fix built and no rule's code, so that it can be pickled."""
+        findings = tuple(found._replace(remedy=found.fix) for found in self.findings)
+        ignored = tuple(found._replace(remedy=found.fix) for found in self.ignored)
+        return Report(self.facts, findings, self.can, ignored, outcomes={})
 
 
 def diagnose(facts: Facts, rules: Mapping[str, Rule], redact: Redact = str) -> Report:
@@ -100,7 +106,11 @@ def answering_for(cause: Finding, consequence: Finding, stopped: Iterable[Abilit
     more = [ability for ability in stopped if ability not in cause.abilities]
     if not more:
         return cause
-    return cause._replace(abilities=(*cause.abilities, *more), evidence=(*cause.evidence, consequence.message))
+    return cause._replace(
+        severity=min(cause.severity, consequence.severity, key=SEVERITIES.index),
+        abilities=(*cause.abilities, *more),
+        evidence=(*cause.evidence, consequence.message),
+    )
 
 
 def unanswered_questions(facts: Facts, outcomes: Iterable[Outcome]) -> Iterable[Finding]:

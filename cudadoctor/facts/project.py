@@ -52,6 +52,11 @@ class BuildFile(NamedTuple):
     chooses_targets: bool = False  # in any way, fixed or not
 
 
+def sets_cmake_compiler(setting: Line) -> bool:
+    """This one overrides -D. CMake builds in spite of any other setting that names a toolkit which is gone."""
+    return setting.path.endswith("CMakeLists.txt") and setting.text.startswith("CMAKE_CUDA_COMPILER=")
+
+
 class EditorFile(NamedTuple):
     path: str
     editor: Editor

@@ -13,7 +13,7 @@ class ForeignFile(NamedTuple):
 
     path: str
     uid: int
-    owns_folder: bool  # it is in a project of theirs, and not left in a shared folder such as /tmp
+    is_planted: bool  # it lies in a folder that anyone can write to, such as /tmp
 
 
 class Wants(NamedTuple):

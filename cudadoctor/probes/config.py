@@ -31,6 +31,8 @@ def project_wants(host: Host, rule_ids: RuleIds) -> Wants:
 def named_wants(host: Host, given: str, rule_ids: RuleIds) -> Wants:
     """What the file of --config asks for, whoever owns it."""
     path = os.path.normpath(os.path.join(host.cwd, given))
+    if given == os.devnull:
+        return Wants()
     if not host.exists(path):
         raise BadInput(f"--config {given}: there is no such file")
     wants = read(host, path, rule_ids)

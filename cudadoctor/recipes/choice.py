@@ -127,7 +127,8 @@ def refusal(catalogue: Catalogue, constraints: Constraints, possible: list[tuple
         aim = max(catalogue.releases(given), default=())
     if aim and (objection := constraints.objection(aim)):
         text = f"{objection}."
-        if constraints.only_lacks_driver(aim) and driver.is_installable(constraints.facts):
+        could_come = first_branch(aim) and not catalogue.order.driver
+        if could_come and constraints.only_lacks_driver(aim) and driver.is_installable(constraints.facts):
             text += " With --driver, the plan brings that driver."
     else:
         text = f"{absence(catalogue, possible)}."

@@ -9,9 +9,9 @@ from cudadoctor.compat.compilers import compiles_with
 from cudadoctor.compat.targets import Target, from_nvcc, targets_for_gpus, to_cmake, to_nvcc, to_torch
 from cudadoctor.compat.toolkits import architectures, best_toolkit, is_compatible
 from cudadoctor.facts import Facts
-from cudadoctor.facts.project import CACHED, BuildFile, Cutlass, Project
-from cudadoctor.facts.system import Line
+from cudadoctor.facts.project import CACHED, BuildFile, Cutlass, Project, sets_cmake_compiler
 from cudadoctor.facts.toolchain import Compiler, Toolchain, Toolkit
+from cudadoctor.facts.wants import Wants
 from cudadoctor.support.versions import Version
 
 Tool = Literal["nvcc", "cmake", "nvcc4jupyter", "torch"]
@@ -192,7 +192,13 @@ def as_built(facts: Facts, build: Build, tool: Tool) -> Facts:
         toolchain=toolchain_as_built(facts.toolchain, build, tool),
         system=facts.system._replace(env=environment_as_built(facts.system.env, build.toolkit)),
         project=project_as_built(facts.project, tool),
+        wants=wants_as_built(facts.wants),
     )
+
+
+def wants_as_built(wants: Wants) -> Wants:
+    """nvcc builds in spite of the project's range, so ignoring that lets the build go ahead."""
+    return wants._replace(toolkit="") if "needs.toolkit" in wants.ignore else wants
 
 
 def toolchain_as_built(chain: Toolchain, build: Build, tool: Tool) -> Toolchain:
@@ -239,8 +245,3 @@ def project_as_built(project: Project, tool: Tool) -> Project:
 
 def cmake_lists(project: Project) -> list[BuildFile]:
     return [file for file in project.build_files if file.path.endswith("CMakeLists.txt")]
-
-
-def sets_cmake_compiler(setting: Line) -> bool:
-    """This one overrides -D. CMake builds in spite of any other setting that names a toolkit which is gone."""
-    return setting.text.partition("=")[0] == "CMAKE_CUDA_COMPILER"

@@ -12,18 +12,18 @@ from cudadoctor.engine.verdict import Report
 ANSWERS = {True: "yes", False: "no", None: "unknown"}
 
 
-def printable(text: str) -> str:
+def one_line(text: str) -> str:
     """The report passes through a terminal on its way to the page."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
 
 
 def plain(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(printable(text).split()))
+    return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(one_line(text).split()))
 
 
 def block(lines: list[str]) -> Iterator[str]:
     """Indented, so that no text inside can close it."""
-    yield from (f"    {printable(part)}" for line in lines for part in line.splitlines())
+    yield from (f"    {one_line(part)}" for line in lines for part in line.splitlines())
     yield ""
 
 
@@ -39,7 +39,13 @@ def lines(report: Report) -> Iterator[str]:
     yield from (f"| {area.name} | {area.state} | {plain(area.text)} |" for area in areas(report))
     yield ""
     for finding in report.findings:
-        yield from (f"#### {finding.severity}: `{finding.rule}`", "", plain(finding.message), "")
+        heading = f"#### {finding.severity}: `{finding.rule}`"
+        yield from (
+            heading if report.counts(finding) else f"{heading} (not needed here)",
+            "",
+            plain(finding.message),
+            "",
+        )
         if finding.evidence:
             yield from block(list(finding.evidence))
         if finding.fix:

@@ -31,7 +31,7 @@ def newer_driver(facts: Facts, branch: int) -> str:
     return f"Or keep this toolkit, and upgrade {driver} to {span}."
 
 
-@rule("driver.too-old", ("run",), after=("toolkit.gpu-unsupported", *SOUND_LIBCUDA))
+@rule("driver.too-old", ("run",), after=("toolkit.mixed", "toolkit.gpu-unsupported", *SOUND_LIBCUDA))
 def driver_too_old(facts: Facts) -> Finding | None:
     """The driver is too old for the toolkit.
 

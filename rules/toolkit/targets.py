@@ -50,7 +50,7 @@ def gpu_unsupported(facts: Facts) -> Finding | None:
     )
 
 
-@rule("toolkit.default-arch", ("run",), after=("driver.too-old",))
+@rule("toolkit.default-arch", ("run",), after=("toolkit.mixed", "driver.too-old"))
 def default_arch(facts: Facts) -> Finding | None:
     """Kernels built without -arch do not run.
 

@@ -10,7 +10,12 @@ from cudadoctor.changes.entries import PackagesEntry
 from cudadoctor.changes.handlers.base import Handler, Work, as_root
 from cudadoctor.changes.handlers.folders import claim
 from cudadoctor.changes.transactions import completed, execute, for_undoing, installed, listed, simulate
-from cudadoctor.compat.drivers import DRIVER_PACKAGE, is_driver_package
+from cudadoctor.compat.drivers import (
+    DRIVER_PACKAGE,
+    is_driver_companion,
+    is_driver_package,
+    is_driver_part,
+)
 from cudadoctor.errors import StepFailed
 from cudadoctor.host import files
 from cudadoctor.host.privilege import attempt
@@ -21,20 +26,15 @@ from cudadoctor.steps import (
     Step,
 )
 
-# What a driver consists of, beyond the packages that name it: they go when another driver takes its place.
-DRIVER_PART = re.compile(
-    r"(?!.*(container|docker|openjdk|profiler|nsight|nvidia-cuda-(toolkit|dev|gdb))).*(nvidia|libnvcuvid|libxnvctrl|libcuda1).*"
-)
-
 
 class PackagesHandler(Handler[Packages]):
     def planned(self) -> Step:
         """A new driver pushes the old one's libraries out. Which of them is known only later, so the plan names all."""
         step = self.step
-        if not step.driver or all(re.search("pinning|fabric", name) for name in step.install):
+        if not step.driver or all(map(is_driver_companion, step.install)):
             return step
         try:
-            parts = set(filter(DRIVER_PART.fullmatch, installed(for_undoing(step))))
+            parts = set(filter(is_driver_part, installed(for_undoing(step))))
         except StepFailed:  # with none named, none may go
             return step
         return step._replace(displaces=tuple(sorted(parts - {*step.install, *step.remove})))

@@ -9,7 +9,7 @@ import sys
 from cudadoctor.cli.options import add_verdict_options, path
 from cudadoctor.doctor import Request, rules_for, wants_for
 from cudadoctor.reports.fleets import comparison_lines, fleet_data
-from cudadoctor.reports.markdown import printable
+from cudadoctor.reports.markdown import one_line
 from cudadoctor.snapshots.fleet import group_snapshots
 
 EXAMPLES = """\
@@ -40,10 +40,10 @@ def run(args: argparse.Namespace) -> int:
         print()
     else:
         for line in comparison_lines(fleet, args.verbose):
-            print(printable(line))
+            print(one_line(line))
     sys.stdout.flush()
     for reason in fleet.damaged.values():
-        print(f"cudadoctor: left out: {printable(reason)}", file=sys.stderr)
+        print(f"cudadoctor: left out: {one_line(reason)}", file=sys.stderr)
     if fleet.damaged:
         return 2
     return 1 if fleet.status == "error" else 0

@@ -10,6 +10,7 @@ import argparse
 
 from cudadoctor.changes.editors import clangd, eclipse, vscode
 from cudadoctor.cli.options import path, seconds
+from cudadoctor.cli.remarks import mention_unread_needs
 from cudadoctor.cli.session import add_plan_options, conclude, offer
 from cudadoctor.doctor import Request, examine
 from cudadoctor.errors import Unanswered
@@ -38,7 +39,9 @@ def run(args: argparse.Namespace) -> int:
     request = Request(config=args.config or "", timeout=args.timeout)
     if args.cutlass:
         request = request._replace(need=("cutlass",))
-    facts = examine(request).facts
+    report = examine(request)
+    mention_unread_needs(report)
+    facts = report.facts
     toolkit = toolkit_with_headers(facts)
     if args.cutlass and not facts.project.cutlass:
         raise Unanswered("CUTLASS was not found; `cudadoctor fix --need cutlass` shows how to get it")

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 
 from cudadoctor.changes.shells import changed, fish_quote, for_new_shell
 from cudadoctor.cli.options import add_request_options, request_of
+from cudadoctor.cli.remarks import mention_unread_needs
 from cudadoctor.doctor import examine
 from cudadoctor.engine.verdict import Report
 from cudadoctor.errors import BadInput
@@ -65,6 +66,7 @@ def run(args: argparse.Namespace) -> int:
     if request.snapshot:
         raise BadInput("a snapshot's variables are for another machine")
     report = examine(request)
+    mention_unread_needs(report)
     seen, env = dict(os.environ), for_new_shell(report.facts.system, os.environ)
     for _ in range(MOST_ROUNDS):
         if env != seen:

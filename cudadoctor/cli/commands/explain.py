@@ -14,9 +14,11 @@ from cudadoctor.doctor import examine
 from cudadoctor.engine import logs
 from cudadoctor.engine.loading import load_rules
 from cudadoctor.engine.messages import without_bad_patterns
+from cudadoctor.engine.outcomes import State
+from cudadoctor.engine.verdict import Report
 from cudadoctor.errors import BadInput, unknown_name
 from cudadoctor.reports import explanations
-from cudadoctor.rule import Rule
+from cudadoctor.rule import Finding, Rule
 from cudadoctor.support.tables import table
 from cudadoctor.support.text import encoding_of
 
@@ -77,6 +79,12 @@ def read_argument(what: str, rules: Mapping[str, Rule]) -> logs.Reading:
     raise BadInput(f"{what} is no file, rule or known error. `cudadoctor explain` lists the rules.")
 
 
+def faults_in(report: Report) -> dict[str, Finding]:
+    """Whatever caused the log is a fault here, even if it is ignored or its ability is not needed."""
+    found = [outcome.finding for outcome in report.outcomes.values() if outcome.state is State.FOUND]
+    return {finding.rule: finding for finding in (*found, *report.counted) if finding}
+
+
 def run(args: argparse.Namespace) -> int:
     request = request_of(args)
     rules = {id: without_bad_patterns(rule, warn) for id, rule in load_rules(request.rules).items()}
@@ -90,7 +98,7 @@ def run(args: argparse.Namespace) -> int:
     if not reading.causes or args.no_probe:
         explanations.show_reading(reading, None, args.json)
         return 0
-    found = {finding.rule: finding for finding in examine(request).findings}
+    found = faults_in(examine(request))
     reading.causes.sort(key=lambda cause: cause.rule.id not in found)
     explanations.show_reading(reading, found, args.json)
     confirmed = [found[cause.rule.id] for cause in reading.causes if cause.rule.id in found]

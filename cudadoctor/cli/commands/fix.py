@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 
 from cudadoctor.cli.options import add_request_options, request_of
+from cudadoctor.cli.remarks import mention_ignored_but_needed
 from cudadoctor.cli.session import add_plan_options, conclude, offer
 from cudadoctor.doctor import Request, examine, words
 from cudadoctor.engine.loading import load_rules
@@ -61,6 +62,7 @@ def run(args: argparse.Namespace) -> int:
             args, f"Repair {', '.join(repairable or fixes) or 'nothing'}", list(fixes.values()), report.facts.system
         )
         if not args.apply:
+            mention_ignored_but_needed(report)
             return int(not report.ok)
         if not outcome.applied:
             return conclude(args)

@@ -16,11 +16,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cudadoctor.cli.options import add_request_options, request_of
+from cudadoctor.cli.remarks import mention_unread_needs
 from cudadoctor.compat.gpus import gpus
 from cudadoctor.doctor import examine, rules_for
 from cudadoctor.engine.verdict import Report, diagnose
 from cudadoctor.facts import Facts
-from cudadoctor.facts.project import Project
+from cudadoctor.facts.project import Project, sets_cmake_compiler
 from cudadoctor.host.machine import Host
 from cudadoctor.probes.project import cmake_version
 from cudadoctor.recipes import flags
@@ -36,7 +37,6 @@ EXAMPLES = """\
   eval "$(cudadoctor flags --for torch) pip install ."
   cudadoctor flags --for nvcc4jupyter                       the first line of a notebook's cell"""
 MENDED_RULES = ("path.library", "env.cuda-home", "gpu.none")  # by the flags, or said here in other words
-POLICY_RULES = ("needs.toolkit",)  # nvcc builds in spite of these, so ignoring one lets the build go ahead
 UNPASSABLE_CHARACTERS: dict[Tool, str] = {
     "nvcc": r"""[,'"`\n]""",
     "cmake": r"""[,'"`\n$]""",
@@ -67,6 +67,7 @@ def run(args: argparse.Namespace) -> int:
         need.append("cutlass")
     request = request._replace(need=tuple(need))
     report = examine(request)
+    mention_unread_needs(report)
     facts = report.facts
     toolkit = flags.toolkit_for(facts, tool)
     if not toolkit:
@@ -126,7 +127,7 @@ def finding_notes(report: Report, tool: Tool) -> Iterator[Note]:
             fails = found.stops and found.severity == "error" and report.counts(found)
             yield Note(f"{describe(found)} ({found.rule})", fails)
     for found in report.ignored_but_needed:
-        if found.stops and found.rule not in (*MENDED_RULES, *POLICY_RULES):
+        if found.stops and found.rule not in MENDED_RULES:
             yield Note(f"{describe(found)} ({found.rule}, which ignoring does not mend)", fails=True)
 
 
@@ -172,7 +173,7 @@ def cmake_notes(project: Project, build: Build) -> Iterator[Note]:
             yield Note(f"{cache.path} names another compiler. Remove it first, or CMake drops these settings.")
     for file in flags.cmake_lists(project):
         for setting in file.dead:
-            if not flags.sets_cmake_compiler(setting):
+            if not sets_cmake_compiler(setting):
                 yield Note(f"{setting} names a path that this machine does not have.")
 
 

@@ -10,6 +10,7 @@ import sys
 from cudadoctor.changes.local_catalogue import LocalCatalogue
 from cudadoctor.changes.shells import for_new_shell
 from cudadoctor.cli.options import add_request_options, request_of
+from cudadoctor.cli.remarks import mention_unread_needs
 from cudadoctor.cli.session import add_plan_options, conclude, offer
 from cudadoctor.doctor import Request, examine
 from cudadoctor.errors import BadInput, StepFailed, Unanswered, unknown_name
@@ -111,7 +112,9 @@ def spelled_out(plan: Fix, required: bool) -> Fix:
 
 
 def facts_of_new_shell(request: Request) -> Facts:
-    facts = examine(request).facts
+    report = examine(request)
+    mention_unread_needs(report)
+    facts = report.facts
     if not request.snapshot and (env := for_new_shell(facts.system, os.environ)) != dict(os.environ):
         facts = examine(request._replace(env=env)).facts  # this shell is older than an earlier install or fix
     for area in facts.unknown.keys() & DECISIVE:

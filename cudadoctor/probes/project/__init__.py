@@ -10,7 +10,7 @@ from cudadoctor.facts.project import Editor, Project
 from cudadoctor.facts.python import Python
 from cudadoctor.facts.wants import Wants
 from cudadoctor.host.machine import Host
-from cudadoctor.probes.ownership import foreign
+from cudadoctor.probes.ownership import is_planted
 from cudadoctor.probes.project.cutlass import with_cutlass
 from cudadoctor.probes.project.files import FILE_LIMIT, program
 from cudadoctor.support.versions import Version, version
@@ -41,27 +41,37 @@ def probe(host: Host, wants: Wants, python: Callable[[], Python]) -> Project:
     return found._replace(variables=tuple(variables))
 
 
+def has(host: Host, folder: str, name: str) -> bool:
+    path = os.path.join(folder, name)
+    return host.exists(path) and not is_planted(host, folder, path)
+
+
 def repository(host: Host) -> str:
     """The top of the checkout that the current folder is in, or else that folder. A home folder is no project."""
     folder = host.cwd
     while folder not in (host.home, os.path.dirname(folder)):
-        if host.exists(git := os.path.join(folder, ".git")):
-            return host.cwd if foreign(host, git) else folder
+        if has(host, folder, ".git"):
+            return folder
         folder = os.path.dirname(folder)
     return host.cwd
 
 
 def with_builds(host: Host, project: Project, folders: Sequence[str]) -> Project:
-    paths = [os.path.join(folder, name) for folder in folders for name in BUILD_FILES]
+    paths = [os.path.join(folder, name) for folder in folders for name in BUILD_FILES if has(host, folder, name)]
     texts = {path: host.peek(path, FILE_LIMIT) for path in paths}
     texts = {path: text for path, text in texts.items() if "cuda" in text.lower() or "nvcc" in text.lower()}
     names = ("CMakeLists.txt", "CMakeCache.txt")
-    configured = [folder for folder in folders if any(host.exists(os.path.join(folder, name)) for name in names)]
+    configured = [folder for folder in folders if any(has(host, folder, name) for name in names)]
     if not texts and not configured:
         return project
     from cudadoctor.probes.project.builds import build_file, caches_in
 
-    caches = {cache.path: cache for folder in configured for cache in caches_in(host, folder)}
+    caches = {
+        cache.path: cache
+        for folder in configured
+        for cache in caches_in(host, folder)
+        if not is_planted(host, folder, cache.path)
+    }
     return project._replace(
         uses_cmake=bool(caches) or any(path.endswith("CMakeLists.txt") for path in texts),
         caches=tuple(caches.values()),
@@ -70,7 +80,7 @@ def with_builds(host: Host, project: Project, folders: Sequence[str]) -> Project
 
 
 def with_editors(host: Host, project: Project, folders: Sequence[str]) -> Project:
-    present = [(folder, name) for folder in folders for name in EDITOR_FILES if host.exists(os.path.join(folder, name))]
+    present = [(folder, name) for folder in folders for name in EDITOR_FILES if has(host, folder, name)]
     if not present:
         return project
     from cudadoctor.probes.project.editors import inspect

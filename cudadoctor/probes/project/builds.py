@@ -65,8 +65,12 @@ def cache(host: Host, path: str) -> Cache | None:
 
 def statements(text: str) -> Iterator[Statement]:
     depth = 0
+    in_comment = False  # CMake's #[[ ... ]]
     for number, whole in enumerate(text.split("\n"), 1):
-        line = " ".join(whole[:2000].partition("#")[0].split())  # single spaces keep the patterns quick
+        line = (
+            "" if in_comment else " ".join(whole[:2000].partition("#")[0].split())
+        )  # single spaces are quick to match
+        in_comment = (in_comment or "#[[" in whole) and "]]" not in whole
         if not line:
             continue
         if re.match(OPENS, line):

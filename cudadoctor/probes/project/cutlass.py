@@ -7,6 +7,7 @@ from typing import NamedTuple, Optional
 
 from cudadoctor.facts.project import Cutlass, CutlassOrigin, Project, Submodule
 from cudadoctor.host.machine import Host
+from cudadoctor.probes.ownership import is_planted
 from cudadoctor.support.places import data_folder
 from cudadoctor.support.versions import Version
 
@@ -50,7 +51,10 @@ def with_cutlass(host: Host, project: Project, repository: str, site_packages: S
 
 def submodule(host: Host, repository: str) -> Optional[Submodule]:
     """By its address, whatever its folder is called."""
-    text = host.peek(os.path.join(repository, ".gitmodules"), 1 << 18)
+    path = os.path.join(repository, ".gitmodules")
+    if is_planted(host, repository, path):
+        return None
+    text = host.peek(path, 1 << 18)
     if not text:
         return None
     for section in re.split(r"^[ \t]*\[", text, flags=re.M):
