@@ -8,7 +8,7 @@ import stat
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.machinery import PathFinder
 
 from cudadoctor.errors import Unanswered
@@ -23,6 +23,11 @@ def script_source(name: str) -> str:
     """The text of one of the scripts in children/, from a zipapp too."""
     path = os.path.join(os.path.dirname(__file__), "children", f"{name}.py")
     return str(__loader__.get_data(path).decode())  # type: ignore[name-defined]
+
+
+@cache
+def absolute_entries(search_path: str) -> tuple[str, ...]:
+    return tuple(folder for folder in dict.fromkeys(search_path.split(os.pathsep)) if os.path.isabs(folder))
 
 
 class Host(Identity):
@@ -141,8 +146,7 @@ class Host(Identity):
 
     def folders(self, variable: str) -> list[str]:
         """The absolute entries of a search path. A relative one would run code from the current folder."""
-        entries = self.env.get(variable, "").split(os.pathsep)
-        return [folder for folder in dict.fromkeys(entries) if os.path.isabs(folder)]
+        return list(absolute_entries(self.env.get(variable, "")))
 
     @cached_property
     def programs(self) -> dict[str, set[str]]:

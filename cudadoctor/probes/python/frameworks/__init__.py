@@ -26,6 +26,6 @@ def descriptor_of(name: str) -> Descriptor:
 
 def candidates(listings: Mapping[str, Sequence[str]]) -> dict[str, Descriptor]:
     """Those whose name starts the name of something in site-packages. The other modules are never imported."""
-    entries = [entry.lower() for listing in listings.values() for entry in listing]
-    names = [name for name in module_names() if any(entry.startswith(name) for entry in entries)]
+    entries = "".join(f"/{entry}" for listing in listings.values() for entry in listing).lower()
+    names = [name for name in module_names() if f"/{name}" in entries]
     return {name: descriptor_of(name) for name in names}
