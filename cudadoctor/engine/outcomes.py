@@ -71,8 +71,7 @@ def judge_all(facts: Facts, rules: Mapping[str, Rule], redact: Redact = str) -> 
     outcomes: dict[str, Outcome] = {}
     for rule in rules.values():
         causes = deeper_causes(rule, outcomes)
-        lost = {ability for cause in causes for ability in outcomes[cause].stopped}
-        if causes and lost.issuperset(rule.abilities):
+        if causes and lost_to(causes, outcomes).issuperset(rule.abilities):
             outcomes[rule.id] = Outcome(rule, State.SILENCED, causes=causes)
             continue
         # A cause excuses a rule only from the abilities that it stops. For any other, the rule still has to pass.
@@ -91,6 +90,10 @@ def deeper_causes(rule: Rule, outcomes: Mapping[str, Outcome]) -> frozenset[str]
         if outcome.state is State.FOUND and outcome.finding and outcome.finding.stops:
             causes |= {earlier}
     return causes
+
+
+def lost_to(causes: frozenset[str], outcomes: Mapping[str, Outcome]) -> set[Ability]:
+    return {ability for cause in causes for ability in outcomes[cause].stopped}
 
 
 def judge(rule: Rule, facts: Facts, redact: Redact) -> Outcome:

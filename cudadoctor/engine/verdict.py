@@ -55,8 +55,9 @@ class Report(NamedTuple):
 
 def diagnose(facts: Facts, rules: Mapping[str, Rule], redact: Redact = str) -> Report:
     outcomes = judge_all(facts, rules, redact)
-    can = {ability: verdict(ability, outcomes.values()) for ability in abilities_to_show(facts)}
-    found = [*root_causes(outcomes), *unanswered_questions(facts, outcomes.values())]
+    not_passed = [outcome for outcome in outcomes.values() if outcome.state is not State.PASSED]
+    can = {ability: verdict(ability, not_passed) for ability in abilities_to_show(facts)}
+    found = [*root_causes(not_passed), *unanswered_questions(facts, not_passed)]
 
     need = facts.wants.need
     is_useless = can["build"] is False and can["run"] is False
@@ -90,13 +91,13 @@ def abilities_to_show(facts: Facts) -> list[Ability]:
     return [ability for ability in ABILITIES if present[ability] or ability in facts.wants.need]
 
 
-def root_causes(outcomes: Mapping[str, Outcome]) -> Iterator[Finding]:
+def root_causes(outcomes: Collection[Outcome]) -> Iterator[Finding]:
     """One fault gives one finding, so a cause answers for whatever else its silenced consequences stop."""
-    for cause in outcomes.values():
+    for cause in outcomes:
         if cause.state is not State.FOUND or not cause.finding:
             continue
         found = cause.finding
-        for outcome in outcomes.values():
+        for outcome in outcomes:
             if outcome.finding and cause.rule.id in outcome.causes:
                 found = answering_for(found, outcome.finding, outcome.stopped)
         yield found
