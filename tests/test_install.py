@@ -415,3 +415,11 @@ def test_libraries_are_added_to_a_conda_toolkit_once_and_without_wiping_it(tmp_p
     for header in "cublas_v2.h", "cusparse.h", "nvrtc.h":
         (tmp_path / header).touch()
     assert toolkit.plan(facts, catalogue).steps == ()
+
+
+@pytest.mark.parametrize(("release", "promised"), [((13, 0), True), ((14, 1), False)])
+def test_only_a_driver_that_exists_is_promised(release, promised):
+    facts = machine()
+    with pytest.raises(Impossible) as refusal:
+        toolkit.plan(facts, Catalogue(facts.system, Order(release)))
+    assert ("With --driver" in str(refusal.value)) == promised

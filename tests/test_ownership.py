@@ -6,7 +6,7 @@ import pytest
 
 from cudadoctor.snapshots.storage import saved
 
-from support import WORKSTATION, cudadoctor, findings, in_lab
+from support import WORKSTATION, cudadoctor, findings, in_lab, machine
 
 SET_UP = """
 groupadd team; useradd -G team ann; usermod -aG team dev
@@ -107,3 +107,10 @@ def test_a_strangers_build_files_in_tmp_are_no_project():
 def test_a_command_that_shows_no_report_says_what_it_did_not_read(command):
     said = in_lab("healthy", f"{SET_UP}cudadoctor {command} 2>&1 >/dev/null", root=True)
     assert "--config /srv/project/cudadoctor.toml" in said
+
+
+def test_the_null_device_states_no_needs(tmp_path):
+    (tmp_path / "s.json").write_text(saved(machine(wants={"gpus": 2})))
+    check = ("check", "--json", "--from", tmp_path / "s.json")
+    assert findings(cudadoctor(*check).stdout) == READ
+    assert findings(cudadoctor(*check, "--config", "/dev/null").stdout) == {}

@@ -177,6 +177,7 @@ def test_what_is_not_needed_does_not_read_as_an_error(capsys):
     report = diagnose(wanting(NEW_GCC, need=("run",)), RULES)
     shown = on_terminal(report, capsys)
     assert "warning compiler.unsupported (not needed here)" in shown and shown.endswith("What is needed works: run.")
+    assert "#### warning: `compiler.unsupported` (not needed here)" in markdown.lines(report)
     assert "error" not in shown + json.dumps(data.report_data(report))
 
 

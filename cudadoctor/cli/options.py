@@ -39,13 +39,10 @@ def add_request_options(parser: argparse.ArgumentParser, replay: bool = True) ->
         add("--from", metavar="SNAPSHOT", dest="snapshot", type=path, help="judge a snapshot in place of this machine")
 
 
+def verdict_request_of(args: argparse.Namespace) -> Request:
+    return Request(need=tuple(args.need), ignore=tuple(args.ignore), config=args.config or "", rules=tuple(args.rules))
+
+
 def request_of(args: argparse.Namespace) -> Request:
-    return Request(
-        need=tuple(args.need),
-        ignore=tuple(args.ignore),
-        python=args.python,
-        timeout=args.timeout,
-        snapshot=getattr(args, "snapshot", None) or "",
-        config=args.config or "",
-        rules=tuple(args.rules),
-    )
+    snapshot = getattr(args, "snapshot", None) or ""
+    return verdict_request_of(args)._replace(python=args.python, timeout=args.timeout, snapshot=snapshot)

@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import cache, cached_property
 from importlib.machinery import PathFinder
 
-from cudadoctor.errors import Unanswered
+from cudadoctor.errors import BadInput, Unanswered
 from cudadoctor.host.identity import Identity
 from cudadoctor.host.process import Child, Output, Process, spawn
 
@@ -64,6 +64,17 @@ class Host(Identity):
             return b""
         except OSError as error:
             raise Unanswered(f"{path} cannot be read: {error.strerror}") from None
+
+    def read_input(self, path: str, limit: int, what: str) -> bytes:
+        """The whole of a file that the user keeps. One that is unreadable or too large is theirs to mend."""
+        try:
+            content = self.read_bytes(path, limit + 1)
+        except Unanswered as failure:
+            raise BadInput(str(failure)) from None
+        if len(content) > limit:
+            size = f"{limit >> 20} MB" if limit >> 20 else f"{limit >> 10} KB"
+            raise BadInput(f"{path} is larger than {size}, the limit for {what}")
+        return content
 
     def read(self, path: str, size: int = FILE_LIMIT) -> str:
         return self.read_bytes(path, size).decode("utf-8-sig", "replace")

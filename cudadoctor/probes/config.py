@@ -67,10 +67,4 @@ def has_our_table(host: Host, path: str) -> bool:
 def read(host: Host, path: str, rule_ids: RuleIds) -> Wants | None:
     from cudadoctor.probes.config_keys import parse
 
-    try:
-        data = host.read_bytes(path, SIZE_LIMIT + 1)
-    except Unanswered as failure:
-        raise BadInput(str(failure)) from None
-    if len(data) > SIZE_LIMIT:
-        raise BadInput(f"{path} is larger than {SIZE_LIMIT >> 20} MB, the limit for a project's needs")
-    return parse(path, decode(data), rule_ids)
+    return parse(path, decode(host.read_input(path, SIZE_LIMIT, "a project's needs")), rule_ids)

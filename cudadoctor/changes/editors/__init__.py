@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 
-from cudadoctor.errors import BadInput, Unanswered
+from cudadoctor.errors import BadInput
 from cudadoctor.host.machine import Host
 from cudadoctor.recipes.flags import Build
 from cudadoctor.steps import Fix, WriteFile, fix
@@ -25,13 +25,7 @@ def header_folders(build: Build, host: Host) -> list[str]:
 def read_settings(host: Host, path: str) -> str:
     """A file's exact text, with any byte order mark and carriage returns, so that it can be written back."""
     try:
-        content = host.read_bytes(path, SIZE_LIMIT + 1)
-    except Unanswered as failure:
-        raise BadInput(str(failure)) from None
-    if len(content) > SIZE_LIMIT:
-        raise BadInput(f"{path} is larger than {SIZE_LIMIT >> 10} KB, the limit for a settings file")
-    try:
-        return content.decode()
+        return host.read_input(path, SIZE_LIMIT, "a settings file").decode()
     except UnicodeDecodeError:
         raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8, and try again") from None
 

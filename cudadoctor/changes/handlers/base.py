@@ -5,9 +5,9 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import Generic, Literal, NamedTuple, TypeVar, Union
 
-from cudadoctor.changes.entries import Entry
+from cudadoctor.changes.entries import Entry, FileEntry, LinkEntry
 from cudadoctor.changes.journal import Journal
 from cudadoctor.facts.system import System
 from cudadoctor.host import files
@@ -15,6 +15,7 @@ from cudadoctor.steps import Step
 
 S = TypeVar("S", bound=Step, covariant=True)
 E = TypeVar("E", bound=Entry, covariant=True)
+P = TypeVar("P", bound=Union[FileEntry, LinkEntry], covariant=True)
 
 Role = Literal["plain", "variables", "start-up"]  # cudadoctor's file of variables, and a shell's file that reads it
 
@@ -102,6 +103,25 @@ class Reversal(ABC, Generic[E]):
     @abstractmethod
     def undo(self, finished: float) -> Leftover | None:
         """`finished` is when the change was complete."""
+
+
+class PathReversal(Reversal[P]):
+    """For a file or a link, which goes back to what it was or is removed."""
+
+    @property
+    def subject(self) -> object:
+        return self.entry.path
+
+    def describe(self) -> str:
+        return f"{'remove' if self.entry.before is None else 'restore'} {self.entry.path}"
+
+    def undo(self, finished: float) -> Leftover | None:
+        leftover = self.restore()
+        files.remove_if_empty(self.entry.folders, self.entry.root)
+        return leftover
+
+    @abstractmethod
+    def restore(self) -> Leftover | None: ...
 
 
 def as_root(root: bool, command: str) -> str:

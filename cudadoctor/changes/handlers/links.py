@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from shlex import join, quote
 
 from cudadoctor.changes.entries import LinkEntry
-from cudadoctor.changes.handlers.base import Handler, Leftover, Preview, Reversal, Work, as_root
+from cudadoctor.changes.handlers.base import Handler, Leftover, PathReversal, Preview, Work, as_root
 from cudadoctor.errors import StepFailed
 from cudadoctor.host import files
 from cudadoctor.steps import (
@@ -32,23 +32,16 @@ class LinkHandler(Handler[Link]):
         yield as_root(root, join(["ln", "-sfn", "--", target, path]))
 
 
-class LinkReversal(Reversal[LinkEntry]):
-    @property
-    def subject(self) -> object:
-        return self.entry.path
-
-    def describe(self) -> str:
-        return f"{'remove' if self.entry.before is None else 'restore'} {self.entry.path}"
-
-    def undo(self, finished: float) -> Leftover | None:
+class LinkReversal(PathReversal[LinkEntry]):
+    def restore(self) -> Leftover | None:
         entry = self.entry
         current = files.link_target(entry.path)
-        if current not in (entry.before, entry.after):
+        if current == entry.before:
+            return None
+        if current != entry.after:
             return Leftover(f"{entry.path} was changed since, and is left as it is.")
         if entry.before is None:
-            if current is not None:
-                files.remove(entry.path, entry.root)
-        elif current != entry.before:
+            files.remove(entry.path, entry.root)
+        else:
             files.link(entry.path, entry.before, entry.root)
-        files.remove_if_empty(entry.folders, entry.root)
         return None

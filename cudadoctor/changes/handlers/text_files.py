@@ -10,7 +10,17 @@ from typing import NamedTuple
 
 from cudadoctor.changes import lines, shells
 from cudadoctor.changes.entries import FileEntry
-from cudadoctor.changes.handlers.base import FileChange, Handler, Leftover, Preview, Reversal, Role, S, Work, as_root
+from cudadoctor.changes.handlers.base import (
+    FileChange,
+    Handler,
+    Leftover,
+    PathReversal,
+    Preview,
+    Role,
+    S,
+    Work,
+    as_root,
+)
 from cudadoctor.errors import StepFailed
 from cudadoctor.host import files
 from cudadoctor.steps import (
@@ -104,19 +114,7 @@ class CopyHandler(FilesHandler[Copy]):
         yield as_root(self.step.root, self.step.command())
 
 
-class FileReversal(Reversal[FileEntry]):
-    @property
-    def subject(self) -> object:
-        return self.entry.path
-
-    def describe(self) -> str:
-        return f"{'remove' if self.entry.before is None else 'restore'} {self.entry.path}"
-
-    def undo(self, finished: float) -> Leftover | None:
-        leftover = self.restore()
-        files.remove_if_empty(self.entry.folders, self.entry.root)
-        return leftover
-
+class FileReversal(PathReversal[FileEntry]):
     def restore(self) -> Leftover | None:
         entry = self.entry
         current = files.read(entry.path)

@@ -6,8 +6,8 @@ import argparse
 import json
 import sys
 
-from cudadoctor.cli.options import add_verdict_options, path
-from cudadoctor.doctor import Request, rules_for, wants_for
+from cudadoctor.cli.options import add_verdict_options, path, verdict_request_of
+from cudadoctor.doctor import rules_for, wants_for
 from cudadoctor.reports.fleets import comparison_lines, fleet_data
 from cudadoctor.reports.markdown import one_line
 from cudadoctor.snapshots.fleet import group_snapshots
@@ -28,12 +28,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    request = Request(
-        need=tuple(args.need),
-        ignore=tuple(args.ignore),
-        config=args.config or "",
-        rules=tuple(args.rules),
-    )
+    request = verdict_request_of(args)
     fleet = group_snapshots(args.files, rules_for(request), wants_for(request))
     if args.json:
         json.dump(fleet_data(fleet), sys.stdout, indent=2)

@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cudadoctor.cli.options import add_request_options, request_of
-from cudadoctor.cli.remarks import mention_unread_needs
+from cudadoctor.cli.remarks import mention_unread_needs, remark
 from cudadoctor.compat.gpus import gpus
 from cudadoctor.doctor import examine, rules_for
 from cudadoctor.engine.verdict import Report, diagnose
@@ -26,7 +26,6 @@ from cudadoctor.host.machine import Host
 from cudadoctor.probes.project import cmake_version
 from cudadoctor.recipes import flags
 from cudadoctor.recipes.flags import Build, Tool
-from cudadoctor.reports.terminal import printable
 from cudadoctor.rule import Finding
 from cudadoctor.support.versions import Version
 
@@ -186,6 +185,6 @@ def show(args: argparse.Namespace, words: list[str], line: str, notes: list[Note
         print(json.dumps({"schema": 1, "status": status, "flags": words, "notes": texts}, indent=2))
     else:
         for note in notes:
-            print(f"cudadoctor: {printable(note.text)}", file=sys.stderr)
+            remark(note.text)
         print(line)
     return 1 if failed else 0

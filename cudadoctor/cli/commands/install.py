@@ -5,12 +5,11 @@ from __future__ import annotations
 import argparse
 import os
 import re
-import sys
 
 from cudadoctor.changes.local_catalogue import LocalCatalogue
 from cudadoctor.changes.shells import for_new_shell
 from cudadoctor.cli.options import add_request_options, request_of
-from cudadoctor.cli.remarks import mention_unread_needs
+from cudadoctor.cli.remarks import mention_unread_needs, remark
 from cudadoctor.cli.session import add_plan_options, conclude, offer
 from cudadoctor.doctor import Request, examine
 from cudadoctor.errors import BadInput, StepFailed, Unanswered, unknown_name
@@ -93,7 +92,7 @@ def catalogue_for(args: argparse.Namespace, system: System, order: Order) -> Cat
         return LocalCatalogue(system, order)
     from cudadoctor.changes.online_catalogue import OnlineCatalogue
 
-    return OnlineCatalogue(system, order, lambda note: print(f"cudadoctor: {note}", file=sys.stderr))
+    return OnlineCatalogue(system, order, remark)
 
 
 def spelled_out(plan: Fix, required: bool) -> Fix:
